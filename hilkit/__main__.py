@@ -1,0 +1,6 @@
+"""`python -m hilkit`."""
+
+from hilkit.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Studies that run on local cores or a Dask cluster."""

@@ -1,0 +1,1 @@
+"""Searches for policies. Optimisers offer ask and tell and own no I/O."""

@@ -1,0 +1,1 @@
+"""The flight loop with its clock, guard and on-board learner."""

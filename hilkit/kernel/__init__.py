@@ -1,0 +1,1 @@
+"""What compiled code is built from: the compiler settings, vector lanes and their arithmetic."""

@@ -1,0 +1,1 @@
+"""MAVLink links, and the physics and companion sides of PX4 and ArduPilot."""

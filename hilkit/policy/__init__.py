@@ -1,0 +1,1 @@
+"""The one network type, its ONNX form and the shipped policies."""
