@@ -1,0 +1,51 @@
+"""The only place that imports onnxruntime, so that it is always set up the same way."""
+
+import os
+import re
+from typing import Any
+
+import numpy as np
+
+from hilkit.errors import InputError
+from hilkit.policy.onnx_check import Signature
+from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATIONS
+
+
+def open_session(content: bytes) -> Any:
+    """An onnxruntime session that runs on the caller's thread."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; by default it reports to its maker
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # errors arrive as exceptions
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def try_first_step(content: bytes, signature: Signature) -> None:
+    """Refuse a file that onnxruntime cannot run, or whose first step has the wrong shape or is not finite."""
+    inputs = {
+        signature.obs: np.zeros(len(OBSERVATIONS)),
+        signature.last_action: HOVER_ACTION,
+        signature.state: np.zeros(signature.states),
+    }
+    widths = {signature.action: len(ACTIONS), signature.next_state: signature.states}
+    names = [name for name in widths if name]
+    try:
+        feed = {name: np.array([row], np.float32) for name, row in inputs.items() if name}
+        results = open_session(content).run(names, feed)
+    except Exception as error:  # onnxruntime's errors share no base class
+        raise InputError(f"onnxruntime cannot run it: {plain_reason(error)}") from None
+    for name, result in zip(names, results, strict=True):
+        if result.shape != (1, widths[name]):
+            raise InputError(f"{name[:60]!r} has shape {list(result.shape)}, not [N, {widths[name]}]")
+        if not np.isfinite(result).all():
+            raise InputError(f"{name[:60]!r} is NaN or infinite at rest on the target")
+
+
+def plain_reason(error: Exception) -> str:
+    """An onnxruntime message without its status codes and C++ source locations."""
+    text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
+    return re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)? (?=[A-Z])", "", text)[:300]
