@@ -6,10 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from hilkit.errors import InputError
-from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, TEMPEST, VehicleModel
+from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, SUBSTEP, TEMPEST, VehicleModel
 from hilkit.state import Array
-
-SUBSTEP = 0.01  # s: the physics step, and the resolution of latency
 
 # An episode table has a row an episode: every vehicle parameter, and the seed of its gusts and sensor noise.
 EPISODE = np.dtype([*((name, np.float64) for name in PARAMETERS), ("seed", np.uint64)])

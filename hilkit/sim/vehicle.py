@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from hilkit.errors import InputError
 
+SUBSTEP = 0.01  # s: the physics step, and the resolution of latency
 MAX_LATENCY = 0.5  # s
 MAX_WIND = 50.0  # m/s
 
