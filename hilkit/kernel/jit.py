@@ -1,4 +1,4 @@
-"""The two ways in which hilkit compiles a function, and a disk cache that notices every edit."""
+"""The ways in which hilkit compiles a function, and a disk cache that notices every edit."""
 
 import functools
 import hashlib
@@ -15,12 +15,17 @@ _ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (hilkit[\w.]*) import (\w+)", re.MULTILINE)
 # Fused multiply-adds only: NaN keeps its meaning and sums keep their order.
 _OPTIONS = {"fastmath": {"contract"}, "error_model": "numpy", "nogil": True}
+_INLINE = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def inline(function: Function) -> Function:
     """A small compiled function that melts into its compiled callers. Python cannot call it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(function, **options, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_INLINE, **_OPTIONS))
+
+
+def lean(function: Function) -> Function:
+    """As `inline`, for the innermost loops: it counts no references, so it cannot make or return arrays."""
+    return cast(Function, numba.njit(function, _nrt=False, **_INLINE, **_OPTIONS))
 
 
 def compiled(function: Function) -> Function:

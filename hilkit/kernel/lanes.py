@@ -207,6 +207,20 @@ def reinterpret(typing: Any, value: Any) -> Any:
     )
 
 
+@intrinsic
+def align_stack(typing: Any) -> Any:
+    """Make the calling function keep its spilled registers on cache lines, which LLVM otherwise does not."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            slot = builder.alloca(_INDEX)
+        slot.align = _CACHE_LINE
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.none(), emit
+
+
 def _row_access(element: Any = None) -> tuple[Callable[..., Value], Callable[..., None]]:
     """`load(array, row)` and `store(array, row, value)`: lanes of a contiguous [rows, LANES], or one
     number of a contiguous [rows]. With an `element`, the row's memory holds that type instead."""

@@ -3,29 +3,29 @@
 The coefficients are minimax fits; each function states its error.
 """
 
-from hilkit.kernel.jit import inline
+from hilkit.kernel.jit import lean
 from hilkit.kernel.lanes import Value, like, nearest_whole, reinterpret, where
 
 
-@inline
+@lean
 def maximum(first: Value, second: Value) -> Value:
     """The larger, or `second` if either is NaN."""
     return where(first > second, first, second)
 
 
-@inline
+@lean
 def minimum(first: Value, second: Value) -> Value:
     """The smaller, or `second` if either is NaN."""
     return where(first < second, first, second)
 
 
-@inline
+@lean
 def clip(value: Value, limit: Value) -> Value:
     """The value within ±limit. NaN stays NaN."""
     return minimum(limit, maximum(-limit, value))
 
 
-@inline
+@lean
 def tanh(value: Value) -> Value:
     """Within 2e-8."""
     x = clip(value, 9.0)
@@ -35,7 +35,7 @@ def tanh(value: Value) -> Value:
     return x * (1 + s * (0.1338029869505862 + s * above)) / (1 + s * (0.4671361611803144 + s * below))
 
 
-@inline
+@lean
 def quarter_sine(turns: Value) -> Value:
     """sin(2π turns) for turns within ±1/4, within 4e-9."""
     s = turns * turns
@@ -43,14 +43,14 @@ def quarter_sine(turns: Value) -> Value:
     return turns * (6.283185160040227 + s * (-41.34165501846226 + s * tail))
 
 
-@inline
+@lean
 def sine(turns: Value) -> Value:
     """sin(2π turns)."""
     part = turns - nearest_whole(turns)
     return quarter_sine(maximum(minimum(part, 0.5 - part), -0.5 - part))
 
 
-@inline
+@lean
 def logarithm(value: Value) -> Value:
     """The natural logarithm of positive float32 lanes, within 1e-6."""
     bits = reinterpret(value)

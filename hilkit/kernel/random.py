@@ -5,8 +5,8 @@ Draws are float32 whatever the precision of the physics, so a seed means the sam
 
 import numpy as np
 
-from hilkit.kernel.jit import inline
-from hilkit.kernel.lanes import LANES, Value, like, load_words, reinterpret, sqrt, store_words
+from hilkit.kernel.jit import lean
+from hilkit.kernel.lanes import Value, like, load_words, reinterpret, sqrt, store_words
 from hilkit.kernel.maths import logarithm, quarter_sine
 from hilkit.kernel.vectors import Vector
 from hilkit.state import Array
@@ -14,19 +14,19 @@ from hilkit.state import Array
 GENERATOR_ROWS = 4
 
 
-@inline
+@lean
 def seed_lane(block: Array, row: int, lane: int, seed: int, stream: int) -> None:
     """Fill one lane of the generator at `row` by SplitMix64, which makes close seeds unrelated."""
-    words = block.reshape(-1).view(np.uint32)
+    words = block.view(np.uint32)
     for index in range(GENERATOR_ROWS):
         count = np.uint64(stream * GENERATOR_ROWS + index + 1)
         mixed = np.uint64(seed) + count * np.uint64(0x9E3779B97F4A7C15)
         mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
         mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-        words[(row + index) * LANES * (block.itemsize // 4) + lane] = mixed >> np.uint64(32)
+        words[row + index, lane] = mixed >> np.uint64(32)
 
 
-@inline
+@lean
 def _next_words(block: Array, row: int) -> Value:
     a, b = load_words(block, row), load_words(block, row + 1)
     c, d = load_words(block, row + 2), load_words(block, row + 3)
@@ -39,7 +39,7 @@ def _next_words(block: Array, row: int) -> Value:
     return words
 
 
-@inline
+@lean
 def _normal_pair(block: Array, row: int) -> tuple[Value, Value]:
     first, second = _next_words(block, row), _next_words(block, row)
     single = reinterpret(first)
@@ -51,7 +51,7 @@ def _normal_pair(block: Array, row: int) -> tuple[Value, Value]:
     return signed * quarter_sine(turns), signed * quarter_sine(0.25 - abs(turns))
 
 
-@inline
+@lean
 def six_normals(block: Array, row: int, model: Value) -> tuple[Vector, Vector]:
     """Six standard normal draws a lane from the generator at `row`, in the precision of `model`."""
     a, b = _normal_pair(block, row)

@@ -2,41 +2,41 @@
 
 from typing import TypeAlias
 
-from hilkit.kernel.jit import inline
+from hilkit.kernel.jit import lean
 from hilkit.kernel.lanes import Value, load, store, where
 from hilkit.state import Array
 
 Vector: TypeAlias = tuple[Value, Value, Value]
 
 
-@inline
+@lean
 def load3(array: Array, row: int) -> Vector:
     return load(array, row), load(array, row + 1), load(array, row + 2)
 
 
-@inline
+@lean
 def store3(array: Array, row: int, vector: Vector) -> None:
     store(array, row, vector[0])
     store(array, row + 1, vector[1])
     store(array, row + 2, vector[2])
 
 
-@inline
+@lean
 def scaled(factor: Value, vector: Vector) -> Vector:
     return factor * vector[0], factor * vector[1], factor * vector[2]
 
 
-@inline
+@lean
 def plus(first: Vector, second: Vector) -> Vector:
     return first[0] + second[0], first[1] + second[1], first[2] + second[2]
 
 
-@inline
+@lean
 def dot(first: Vector, second: Vector) -> Value:
     return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
 
 
-@inline
+@lean
 def where3(condition: Value, chosen: Vector, otherwise: Vector) -> Vector:
     return (
         where(condition, chosen[0], otherwise[0]),

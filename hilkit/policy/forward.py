@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from hilkit.kernel.jit import compiled, inline
+from hilkit.kernel.jit import compiled, lean
 from hilkit.kernel.lanes import Value, empty_blocks, from_blocks, like, load, store, to_blocks
 from hilkit.kernel.maths import clip, maximum, tanh
 from hilkit.policy.network import BIAS, FIRST_INPUT, Activation, Network, Topology
@@ -17,7 +17,7 @@ def value_blocks(topology: Topology, blocks: int, dtype: DTypeLike = np.float32)
     return values
 
 
-@inline
+@lean
 def _activate(activation: int, total: Value) -> Value:
     if activation == Activation.LINEAR:
         return total
@@ -32,7 +32,7 @@ def _activate(activation: int, total: Value) -> Value:
     return 0.5 + 0.5 * tanh(0.5 * total)
 
 
-@inline
+@lean
 def run_nodes(topology: Topology, weights: Array, values: Array) -> None:
     """Fill the nodes' slots. `weights` is [links] if all lanes share them, or else [links, LANES]."""
     first_node = FIRST_INPUT + topology.inputs + len(topology.next_state)
@@ -51,7 +51,7 @@ def run_nodes(topology: Topology, weights: Array, values: Array) -> None:
         store(values, first_node + node, _activate(load(topology.activations, node), even + odd))
 
 
-@inline
+@lean
 def carry_state(topology: Topology, values: Array) -> None:
     """Move on to the next step's state, by way of the spare rows since one state may feed another."""
     states = len(topology.next_state)

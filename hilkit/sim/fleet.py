@@ -3,9 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from hilkit.kernel.jit import compiled, inline
-from hilkit.kernel.lanes import LANES, any_lane, empty_blocks, from_blocks, load, to_blocks
-from hilkit.kernel.vectors import load3
+from hilkit.kernel.jit import compiled, inline, lean
+from hilkit.kernel.lanes import (
+    LANES,
+    align_stack,
+    any_lane,
+    empty_blocks,
+    from_blocks,
+    load,
+    load_words,
+    store_words,
+    to_blocks,
+)
+from hilkit.kernel.random import GENERATOR_ROWS
+from hilkit.kernel.vectors import load3, store3
 from hilkit.policy.forward import value_blocks
 from hilkit.policy.network import POLICY_INPUTS, Network, Topology
 from hilkit.sim import rows
@@ -13,6 +24,8 @@ from hilkit.sim.conditions import EPISODE
 from hilkit.sim.physics import load4
 from hilkit.sim.step import gust_draws, policy_action, sense, start_lane, step, traits_of
 from hilkit.state import ACTIONS, EPISODE_STEPS, Array
+
+_LEG = 100  # steps whose gusts are drawn at once
 
 
 @compiled
@@ -56,16 +69,48 @@ def _step(blocks: Array, actions: Array, draws: Array, results: Array) -> None:
                 results[first + lane, row] = block[rows.TRUTH + row, lane]
 
 
+@lean
+def _draw_ahead(block: Array, draws: Array, steps: int, memo: Array) -> None:
+    """Fill `draws` for some steps, unless the last block's generator stood where this one's does, as under
+    common random numbers. `memo` holds that generator before and after."""
+    generator = block[rows.GUST_GENERATOR : rows.NOISE_GENERATOR].view(np.uint32)
+    same = True
+    for row in range(GENERATOR_ROWS):
+        for lane in range(LANES):
+            same &= memo[0, row, lane] == generator[row, lane]
+    if same:
+        for row in range(GENERATOR_ROWS):
+            store_words(block, rows.GUST_GENERATOR + row, load_words(memo[1], row))
+        return
+    for row in range(GENERATOR_ROWS):
+        store_words(memo[0], row, load_words(block, rows.GUST_GENERATOR + row))
+    for index in range(steps):
+        linear, angular = gust_draws(block)
+        store3(draws, 6 * index, linear)
+        store3(draws, 6 * index + 3, angular)
+    for row in range(GENERATOR_ROWS):
+        store_words(memo[1], row, load_words(block, rows.GUST_GENERATOR + row))
+
+
+@lean
+def _fly_block(
+    block: Array, topology: Topology, weights: Array, values: Array, draws: Array, steps: int
+) -> None:
+    traits = traits_of(block)
+    for index in range(steps):
+        action = policy_action(block, topology, weights, values)
+        step(block, traits, action, (load3(draws, 6 * index), load3(draws, 6 * index + 3)))
+
+
 @compiled
-def _fly(blocks: Array, topology: Topology, weights: Array, values: Array, steps: int) -> None:
-    for index in range(len(blocks)):
-        block, block_weights, block_values = blocks[index], weights[index % len(weights)], values[index]
-        traits = traits_of(block)
-        for _ in range(steps):
-            if not any_lane(load(block, rows.CRASHED) == 0):
-                break
-            draws = gust_draws(block)
-            step(block, traits, policy_action(block, topology, block_weights, block_values), draws)
+def _fly(blocks: Array, topology: Topology, weights: Array, values: Array, draws: Array, steps: int) -> None:
+    align_stack()
+    for done in range(0, steps, _LEG):
+        leg, memo = min(_LEG, steps - done), np.zeros((2, GENERATOR_ROWS, LANES), np.uint32)
+        for index in range(len(blocks)):
+            if any_lane(load(blocks[index], rows.CRASHED) == 0):
+                _draw_ahead(blocks[index], draws, leg, memo)
+                _fly_block(blocks[index], topology, weights[index % len(weights)], values[index], draws, leg)
 
 
 def parameter_table(episodes: Array) -> Array:
@@ -122,7 +167,7 @@ class Fleet:
         if self._memory is None or self._memory[0] is not topology:
             self._memory = (topology, value_blocks(topology, len(self.blocks), dtype))
         lanes = network.weights[None].astype(dtype) if weights is None else to_blocks(weights, dtype)
-        _fly(self.blocks, topology, lanes, self._memory[1], steps)
+        _fly(self.blocks, topology, lanes, self._memory[1], empty_blocks(1, 6 * _LEG, dtype)[0], steps)
         self._results = None
 
     def _read(self, row: int, count: int = 1) -> Array:

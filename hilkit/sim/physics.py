@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, TypeAlias
 
-from hilkit.kernel.jit import inline
+from hilkit.kernel.jit import lean
 from hilkit.kernel.lanes import Value, is_single, load, sqrt, store, where
 from hilkit.kernel.maths import clip, maximum
 from hilkit.kernel.vectors import Vector, dot, load3, scaled, store3
@@ -42,24 +42,24 @@ class Drag(NamedTuple):
     rates_kept: Vector  # the share of each rate
 
 
-@inline
+@lean
 def load4(array: Array, row: int) -> Action:
     return load(array, row), load(array, row + 1), load(array, row + 2), load(array, row + 3)
 
 
-@inline
+@lean
 def store4(array: Array, row: int, values: Action) -> None:
     store3(array, row, (values[0], values[1], values[2]))
     store(array, row + 3, values[3])
 
 
-@inline
+@lean
 def load_body(array: Array, row: int) -> Body:
     """From 13 rows, in the order of Body's fields."""
     return Body(load3(array, row), load3(array, row + 3), load3(array, row + 6), load4(array, row + 9))
 
 
-@inline
+@lean
 def store_body(array: Array, row: int, body: Body) -> None:
     store3(array, row, body.position)
     store3(array, row + 3, body.velocity)
@@ -67,7 +67,7 @@ def store_body(array: Array, row: int, body: Body) -> None:
     store4(array, row + 9, body.attitude)
 
 
-@inline
+@lean
 def body_axes(attitude: Quaternion) -> tuple[Vector, Vector, Vector]:
     """Forward, right and down, in the world frame."""
     x, y, z, w = attitude
@@ -80,7 +80,7 @@ def body_axes(attitude: Quaternion) -> tuple[Vector, Vector, Vector]:
     return forward, right, down
 
 
-@inline
+@lean
 def add_body_vector(start: Vector, axes: tuple[Vector, Vector, Vector], vector: Vector) -> Vector:
     """A world vector plus a body vector."""
     forward, right, down = axes
@@ -92,30 +92,29 @@ def add_body_vector(start: Vector, axes: tuple[Vector, Vector, Vector], vector: 
     )
 
 
-@inline
+@lean
 def turned(attitude: Quaternion, rates: Vector, dt: float) -> Quaternion:
     """The attitude times the rotation by dt rates, with series that are exact to the precision in use."""
     half = dt / 2
     speed2 = dot(rates, rates)
     if is_single(speed2):
         sine = half - half**3 / 6 * speed2
-        cosine_less_one = -(half**2) / 2 * speed2
+        cosine = 1 - (half**2) / 2 * speed2
     else:
         angle2 = half**2 * speed2
         sine = half * (1 - angle2 * (1 / 6 - angle2 * (1 / 120 - angle2 * (1 / 5040))))
-        cosine_less_one = -angle2 * (1 / 2 - angle2 * (1 / 24 - angle2 * (1 / 720 - angle2 * (1 / 40320))))
+        cosine = 1 - angle2 * (1 / 2 - angle2 * (1 / 24 - angle2 * (1 / 720 - angle2 * (1 / 40320))))
     a, b, c = scaled(sine, rates)
     x, y, z, w = attitude
-    # The small change is summed first, so that float32 rounds only once against the large part.
     return (
-        x + (x * cosine_less_one + w * a + y * c - z * b),
-        y + (y * cosine_less_one + w * b + z * a - x * c),
-        z + (z * cosine_less_one + w * c + x * b - y * a),
-        w + (w * cosine_less_one - x * a - y * b - z * c),
+        x * cosine + w * a + y * c - z * b,
+        y * cosine + w * b + z * a - x * c,
+        z * cosine + w * c + x * b - y * a,
+        w * cosine - x * a - y * b - z * c,
     )
 
 
-@inline
+@lean
 def normalised(attitude: Quaternion) -> Quaternion:
     """A nearly unit quaternion with its rounding drift removed."""
     x, y, z, w = attitude
@@ -123,7 +122,7 @@ def normalised(attitude: Quaternion) -> Quaternion:
     return factor * x, factor * y, factor * z, factor * w
 
 
-@inline
+@lean
 def substep(body: Body, push: Push, drag: Drag, wind: tuple[Value, Value], dt: float) -> Body:
     """One Euler step. `push` and `drag` must have been made for the same dt."""
     (north, east, below), velocity, (p, q, r) = body.position, body.velocity, body.rates
@@ -143,13 +142,13 @@ def substep(body: Body, push: Push, drag: Drag, wind: tuple[Value, Value], dt: f
     return Body(position, add_body_vector(fallen, axes, change), rates, turned(body.attitude, body.rates, dt))
 
 
-@inline
+@lean
 def drag_of(parameters: Array, dt: float) -> Drag:
     p, q, r = load3(parameters, P_DRAG)
     return Drag(scaled(dt, load3(parameters, U_DRAG)), (1 - dt * p, 1 - dt * q, 1 - dt * r))
 
 
-@inline
+@lean
 def push_of(parameters: Array, action: Action, gusts: tuple[Vector, Vector], lift: Value, dt: float) -> Push:
     """The effect of a command and of the gusts on (u, v, w) and (p, q, r), with a share `lift` of full lift."""
     band, coupling = load(parameters, DEAD_BAND), load(parameters, CYCLIC_COUPLING)
@@ -168,7 +167,7 @@ def push_of(parameters: Array, action: Action, gusts: tuple[Vector, Vector], lif
     return Push(scaled(dt, force), scaled(dt, torque))
 
 
-@inline
+@lean
 def observation_of(body: Body) -> tuple[Vector, Vector, Vector, Vector]:
     """The unclipped observation: velocity, position, rates and attitude."""
     forward, right, down = body_axes(body.attitude)
@@ -178,7 +177,7 @@ def observation_of(body: Body) -> tuple[Vector, Vector, Vector, Vector]:
     return velocity, position, body.rates, (where(w < 0, -x, x), where(w < 0, -y, y), where(w < 0, -z, z))
 
 
-@inline
+@lean
 def body_of(array: Array, row: int) -> Body:
     """The state that an observation, in 12 rows from `row`, describes."""
     vector = load3(array, row + 9)

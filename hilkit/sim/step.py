@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hilkit.kernel.jit import inline
+from hilkit.kernel.jit import lean
 from hilkit.kernel.lanes import Value, any_lane, like, load, nearest_whole, store, where
 from hilkit.kernel.maths import clip, maximum, minimum, sine
 from hilkit.kernel.random import seed_lane, six_normals
@@ -57,7 +57,7 @@ class Peaks(NamedTuple):
     upright: Value  # the least |qw|
 
 
-@inline
+@lean
 def traits_of(block: Array) -> Traits:
     noise = load4(block, rows.SENSOR_NOISE)
     waves = abs(load(block, rows.WIND_AMPLITUDE)) + abs(load(block, rows.WIND_AMPLITUDE + 1))
@@ -65,7 +65,7 @@ def traits_of(block: Array) -> Traits:
     return Traits(any_lane(load(block, rows.LATENCY) > 0), noisy, any_lane(waves > 0))
 
 
-@inline
+@lean
 def start_lane(block: Array, lane: int, parameters: Array, seed: int, horizon: int) -> None:
     """Put one lane at rest, level, at the origin, with the hover trim in transit."""
     for row in range(rows.GUST_GENERATOR):
@@ -78,12 +78,12 @@ def start_lane(block: Array, lane: int, parameters: Array, seed: int, horizon: i
     seed_lane(block, rows.NOISE_GENERATOR, lane, seed, 1)
 
 
-@inline
+@lean
 def gust_draws(block: Array) -> tuple[Vector, Vector]:
     return six_normals(block, rows.GUST_GENERATOR, load(block, rows.GUSTS))
 
 
-@inline
+@lean
 def blow_gusts(block: Array, draws: tuple[Vector, Vector]) -> tuple[Vector, Vector]:
     """Update the gusts with six standard normal draws, and return them."""
     memory = load(block, rows.GUST_MEMORY)
@@ -95,17 +95,17 @@ def blow_gusts(block: Array, draws: tuple[Vector, Vector]) -> tuple[Vector, Vect
     return load3(block, rows.GUSTS), load3(block, rows.GUSTS + 3)
 
 
-@inline
+@lean
 def _has_come(parameters: Array, row: int, time: Value) -> Value:
     return time + SUBSTEP / 2 > load(parameters, row)
 
 
-@inline
+@lean
 def lift_at(parameters: Array, time: Value) -> Value:
     return where(_has_come(parameters, rows.LIFT_LOSS_TIME, time), 1 - load(parameters, rows.LIFT_LOSS), 1.0)
 
 
-@inline
+@lean
 def steady_wind_at(parameters: Array, time: Value) -> tuple[Value, Value]:
     stepped = _has_come(parameters, rows.WIND_STEP_TIME, time)
     return (
@@ -114,23 +114,23 @@ def steady_wind_at(parameters: Array, time: Value) -> tuple[Value, Value]:
     )
 
 
-@inline
+@lean
 def _wave_at(parameters: Array, axis: int, time: Value) -> Value:
     turns = load(parameters, rows.WIND_FREQUENCY + axis) * time + load(parameters, rows.WIND_PHASE + axis)
     return load(parameters, rows.WIND_AMPLITUDE + axis) * sine(turns)
 
 
-@inline
+@lean
 def with_waves(parameters: Array, steady: tuple[Value, Value], time: Value) -> tuple[Value, Value]:
     return steady[0] + _wave_at(parameters, 0, time), steady[1] + _wave_at(parameters, 1, time)
 
 
-@inline
+@lean
 def _where4(condition: Value, chosen: Action, otherwise: Action) -> Action:
     return (*where3(condition, chosen[:3], otherwise[:3]), where(condition, chosen[3], otherwise[3]))
 
 
-@inline
+@lean
 def _arriving(block: Array) -> tuple[Action, Action, Value]:
     """The command that acts at first in this step, the one that follows it, and the physics step at
     which it does."""
@@ -146,20 +146,23 @@ def _arriving(block: Array) -> tuple[Action, Action, Value]:
     return early, late, switch
 
 
-@inline
+@lean
 def _peak(so_far: Value, vector: Vector) -> Value:
     return maximum(maximum(abs(vector[0]), abs(vector[1])), maximum(abs(vector[2]), so_far))
 
 
-@inline
+@lean
+def _least_upright(so_far: Value, body: Body) -> Value:
+    return minimum(abs(body.attitude[3]), so_far)
+
+
+@lean
 def _with_peaks(peaks: Peaks, body: Body) -> Peaks:
     speed, distance = _peak(peaks.speed, body.velocity), _peak(peaks.distance, body.position)
-    return Peaks(
-        speed, distance, _peak(peaks.rate, body.rates), minimum(abs(body.attitude[3]), peaks.upright)
-    )
+    return Peaks(speed, distance, _peak(peaks.rate, body.rates), _least_upright(peaks.upright, body))
 
 
-@inline
+@lean
 def move(block: Array, traits: Traits, action: Action, gusts: tuple[Vector, Vector]) -> tuple[Body, Peaks]:
     """Send a command and fly for one control period. The caller stores the body."""
     for row in range(4 * (rows.REMEMBERED_ACTIONS - 1) if traits.delayed else 0, 0, -4):
@@ -171,7 +174,8 @@ def move(block: Array, traits: Traits, action: Action, gusts: tuple[Vector, Vect
     body = load_body(block, rows.BODY)
     zero = like(0.0, time)
     peaks = Peaks(zero, zero, zero, zero + 1)
-    if traits.delayed or traits.wavy:
+    near_edge = any_lane(_peak(zero, body.position) > POSITION_LIMIT - 2 * SPEED_LIMIT * PERIOD)
+    if traits.delayed or traits.wavy or near_edge:
         first, second, switch = _arriving(block)
         early, late = (
             push_of(block, first, gusts, lift, SUBSTEP),
@@ -189,11 +193,13 @@ def move(block: Array, traits: Traits, action: Action, gusts: tuple[Vector, Vect
         push = push_of(block, load4(block, rows.SENT), gusts, lift, SUBSTEP)
         for _ in range(SUBSTEPS):
             body = substep(body, push, drag, steady, SUBSTEP)
-            peaks = _with_peaks(peaks, body)
+            peaks = Peaks(_peak(peaks.speed, body.velocity), zero, zero, _least_upright(peaks.upright, body))
+        # Under a steady push the rates only rise or only fall, and the edge is out of reach.
+        peaks = _with_peaks(peaks, body)
     return Body(body.position, body.velocity, body.rates, normalised(body.attitude)), peaks
 
 
-@inline
+@lean
 def store_observation(array: Array, row: int, body: Body) -> Value:
     """Write a body's exact observation, and return its cost."""
     velocity, position, rates, attitude = observation_of(body)
@@ -204,7 +210,7 @@ def store_observation(array: Array, row: int, body: Body) -> Value:
     return dot(velocity, velocity) + dot(position, position) + dot(rates, rates) + dot(attitude, attitude)
 
 
-@inline
+@lean
 def sense(block: Array, traits: Traits) -> None:
     """Turn the truth into what the sensors report."""
     source = rows.OBSERVATION if traits.noisy else rows.TRUTH
@@ -217,7 +223,7 @@ def sense(block: Array, traits: Traits) -> None:
         store(block, rows.OBSERVATION + index, clip(load(block, source + index), OBSERVATION_LIMITS[index]))
 
 
-@inline
+@lean
 def _score(block: Array, cost: Value, crashing: Value) -> None:
     """Count the step and add its reward, for the lanes that were still flying."""
     flying = load(block, rows.CRASHED) == 0
@@ -233,7 +239,7 @@ def _score(block: Array, cost: Value, crashing: Value) -> None:
     store(block, rows.CRASHED, where(crashing, like(1.0, cost), load(block, rows.CRASHED)))
 
 
-@inline
+@lean
 def step(block: Array, traits: Traits, action: Action, draws: tuple[Vector, Vector]) -> None:
     """One control step. A lane that has crashed stays as it was, and a NaN command counts as a crash."""
     body, peaks = move(block, traits, action, blow_gusts(block, draws))
@@ -255,7 +261,7 @@ def step(block: Array, traits: Traits, action: Action, draws: tuple[Vector, Vect
     sense(block, traits)
 
 
-@inline
+@lean
 def policy_action(block: Array, topology: Topology, weights: Array, values: Array) -> Action:
     """Run a policy on the block's observation and last command, and move its state on."""
     for index in range(12):
