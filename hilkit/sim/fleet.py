@@ -31,7 +31,7 @@ _LEG = 100  # steps whose gusts are drawn at once
 @compiled
 def _start(blocks: Array, indices: Array, parameters: Array, seeds: Array, horizon: int) -> None:
     """Start new episodes in some lanes, and give them their first observation."""
-    scratch = np.zeros_like(blocks[0])
+    scratch = np.zeros((rows.ROWS, LANES), blocks.dtype)
     for first in range(0, len(indices), LANES):
         count = min(LANES, len(indices) - first)
         for lane in range(count):
@@ -153,6 +153,13 @@ class Fleet:
         normals = self._no_draws if draws is None else np.array(draws, np.float64).reshape(self.count, 6)
         self._results = np.empty((self.count, rows.GUST_GENERATOR - rows.TRUTH), self.blocks.dtype)
         _step(self.blocks, commands, normals, self._results)
+
+    def step_one(self, action: ArrayLike) -> tuple[Array, Array, float, bool]:
+        """Step a fleet of one. Returns its observation, its truth, the reward and whether it has crashed."""
+        self.step(action)
+        results = self._read(rows.TRUTH, rows.GUST_GENERATOR - rows.TRUTH)[0]
+        reward, crashed = results.item(rows.REWARD - rows.TRUTH), results.item(rows.CRASHED - rows.TRUTH)
+        return results[12:24], results[:12], reward, crashed > 0
 
     def fly(self, network: Network, steps: int, weights: Array | None = None) -> None:
         """Let a policy fly, with its own weights or with a row of `weights` [N, links] for each helicopter.

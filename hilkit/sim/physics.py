@@ -150,7 +150,7 @@ def drag_of(parameters: Array, dt: float) -> Drag:
 
 @lean
 def push_of(parameters: Array, action: Action, gusts: tuple[Vector, Vector], lift: Value, dt: float) -> Push:
-    """The effect of a command and of the gusts on (u, v, w) and (p, q, r), with a share `lift` of full lift."""
+    """The effect of a command and of the gusts, with the share `lift` of the full lift."""
     band, coupling = load(parameters, DEAD_BAND), load(parameters, CYCLIC_COUPLING)
     offsets, gains = load4(parameters, AILERON_OFFSET), load4(parameters, AILERON_GAIN)
     aileron = action[0] - clip(action[0], band) - offsets[0]
