@@ -101,7 +101,7 @@ def signature_of(model: ModelProto) -> Signature:
         "action": len(ACTIONS),
         "next_state": states,
     }
-    signals = {role: signal for role, signal in (outputs | inputs).items() if role in widths}
+    signals = inputs | {role: outputs[role] for role in ("action", "next_state") if role in outputs}
     for role, signal in signals.items():
         _check_signal(signal, widths[role])
     names = {role: signals[role].name if role in signals else "" for role in widths}

@@ -31,7 +31,7 @@ def read_network(model: ModelProto, signature: Signature) -> Network:
     if unsupported := sorted(set(names) - operators.keys()):
         raise InputError(f"it uses the unsupported operator {', '.join(unsupported)[:200]}")
 
-    values = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    values: dict[str, Any] = {item.name: numpy_helper.to_array(item) for item in model.graph.initializer}
     values[signature.obs] = np.array([tracer.inputs[: len(OBSERVATIONS)]], object)
     values[signature.last_action] = np.array([tracer.inputs[len(OBSERVATIONS) :]], object)
     values[signature.state] = np.array([tracer.state], object)
@@ -65,7 +65,7 @@ def _needed_nodes(model: ModelProto, needed: set[str]) -> list[NodeProto]:
     nodes = []
     for node in reversed(model.graph.node):
         if any(name and name in needed for name in node.output):
-            needed = needed.union(node.input)
+            needed.update(node.input)
             nodes.append(node)
     return nodes[::-1]
 

@@ -1,13 +1,14 @@
 """Writes a network as a few dense ONNX layers, since onnxruntime's time goes by the operator."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from hilkit.policy.network import BIAS, FIRST_INPUT, POLICY_INPUTS, Activation, Network
+from hilkit.policy.network import FIRST_INPUT, POLICY_INPUTS, Activation, Network
+from hilkit.policy.nodes import Links, layers_of, live_nodes, sources_of, weight_matrix
 from hilkit.state import ACTIONS, OBSERVATIONS
 
 PRODUCER = "hilkit"
@@ -15,34 +16,30 @@ OPSET = 17  # with this IR version, what onnxruntime has read since 1.12
 IR_VERSION = 8
 UNARY_OPERATORS = {Activation.TANH: "Tanh", Activation.RELU: "Relu", Activation.SIGMOID: "Sigmoid"}
 
-Links = list[tuple[int, float]]  # (source slot, weight)
-
 
 def write_onnx(network: Network, metadata: Mapping[str, str]) -> bytes:
     """The policy file of a network. Zero weights and nodes that nothing reads are left out."""
     topology = network.topology
     if topology.inputs != POLICY_INPUTS or len(topology.outputs) != len(ACTIONS):
         raise ValueError(f"a policy has {POLICY_INPUTS} inputs and {len(ACTIONS)} outputs")
-    links = _live_links(network)
-    activations = {slot: Activation(topology.activations[slot - topology.first_node]) for slot in links}
-    uses = Counter(source for row in links.values() for source, _ in row)
-    uses.update([*topology.outputs.tolist(), *topology.next_state.tolist()])
-    # A plain sum that only a result reads becomes a column of that result's own layer.
-    results = {*topology.outputs.tolist(), *topology.next_state.tolist()}
-    last = {slot for slot in results if activations.get(slot) == Activation.LINEAR and uses[slot] == 1}
-
+    nodes = live_nodes(network)
+    results = [*topology.outputs.tolist(), *topology.next_state.tolist()]
+    uses = Counter([*results, *(source for node in nodes for source, _ in node.links)])
+    # A plain sum that only one result reads becomes a column of that result's own layer.
+    last = {
+        node.slot: node.links
+        for node in nodes
+        if node.activation == Activation.LINEAR and uses[node.slot] == 1 and node.slot in results
+    }
     graph = _Graph(topology.states)
-    depth: dict[int, int] = {}
-    layers = defaultdict(list)
-    for slot in sorted(links.keys() - last):
-        depth[slot] = 1 + max((depth.get(source, 0) for source, _ in links[slot]), default=0)
-        layers[depth[slot], activations[slot]].append(slot)
-    for (_, activation), slots in sorted(layers.items()):
-        graph.hold(graph.activate(graph.dense([links[slot] for slot in slots]), activation), slots)
+    for layer in layers_of(node for node in nodes if node.slot not in last):
+        for activation in sorted({node.activation for node in layer}):
+            alike = [node for node in layer if node.activation == activation]
+            tensor = graph.activate(graph.dense([node.links for node in alike]), activation)
+            graph.hold(tensor, [node.slot for node in alike])
 
     def result(slots: list[int]) -> str:
-        whole = graph.tensor_of(slots)
-        return whole or graph.dense([links[slot] if slot in last else [(slot, 1.0)] for slot in slots])
+        return graph.tensor_of(slots) or graph.dense([last.get(slot, ((slot, 1.0),)) for slot in slots])
 
     graph.activate(result(topology.outputs.tolist()), Activation.CLIP)
     graph.nodes[-1].output[0] = "action"
@@ -64,20 +61,6 @@ def write_onnx(network: Network, metadata: Mapping[str, str]) -> bytes:
     )
     helper.set_model_props(model, dict(metadata))
     return bytes(model.SerializeToString())
-
-
-def _live_links(network: Network) -> dict[int, Links]:
-    """The non-zero links of each node that an output or the next state depends on, by slot."""
-    topology = network.topology
-    needed = {*topology.outputs.tolist(), *topology.next_state.tolist()}
-    live = {}
-    for slot in reversed(range(topology.first_node, topology.slots)):
-        if slot in needed:
-            span = topology.links(slot - topology.first_node)
-            pairs = zip(topology.sources[span].tolist(), network.weights[span].tolist(), strict=True)
-            live[slot] = [(source, weight) for source, weight in pairs if weight]
-            needed.update(source for source, _ in live[slot])
-    return live
 
 
 def _signal(name: str, width: int) -> ValueInfoProto:
@@ -121,16 +104,10 @@ class _Graph:
 
     def dense(self, columns: list[Links]) -> str:
         """One Gemm over just the tensors that these sums read."""
-        read = {source for links in columns for source, _ in links} - {BIAS}
-        tensors = tuple(dict.fromkeys(self._holder[source] for source in sorted(read))) or ("obs",)
+        tensors = tuple(dict.fromkeys(self._holder[source] for source in sources_of(columns))) or ("obs",)
         if tensors not in self._joined:
             self._joined[tensors] = self.add("Concat", *tensors, axis=1) if tensors[1:] else tensors[0]
-        slots = [BIAS, *(slot for tensor in tensors for slot in self._slots[tensor])]
-        row = {slot: index for index, slot in enumerate(slots)}
-        matrix = np.zeros((len(slots), len(columns)))
-        for column, links in enumerate(columns):
-            for source, weight in links:
-                matrix[row[source], column] += weight
+        matrix = weight_matrix(columns, [slot for tensor in tensors for slot in self._slots[tensor]])
         weights, bias = self.constant("weights", matrix[1:]), self.constant("bias", matrix[0])
         return self.add("Gemm", self._joined[tensors], weights, bias)
 

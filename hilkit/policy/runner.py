@@ -86,4 +86,4 @@ class PolicyRunner:
 def _clipped(actions: Array) -> Array:
     """Twice as quick as `np.clip` on so few numbers."""
     clipped = actions.astype(float)
-    return np.minimum(np.maximum(clipped, _LOW, clipped), _HIGH, clipped)
+    return np.minimum(np.maximum(clipped, _LOW, out=clipped), _HIGH, out=clipped)

@@ -1,6 +1,5 @@
 """The only place that imports onnxruntime, so that it is always set up the same way."""
 
-import os
 import re
 from typing import Any
 
@@ -13,7 +12,6 @@ from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATIONS
 
 def open_session(content: bytes) -> Any:
     """An onnxruntime session that runs on the caller's thread."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read at import; by default it reports to its maker
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
