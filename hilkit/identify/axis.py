@@ -44,7 +44,9 @@ AXIS = np.dtype(
         ("hold", float),  # slices that each command column covers; 0 on a horizontal axis
         ("prior_mean", float, _VECTOR),
         ("prior_deviation", float, _VECTOR),
-        ("prior_variance", float),
+        ("prior_variance", float),  # of the whitened error
+        ("prior_gust", float),
+        ("gust_certainty", float),  # the prior precision of the gust size's logarithm
         ("low", float, _VECTOR),
         ("high", float, _VECTOR),
         ("point", float, _VECTOR),  # where the next step linearises

@@ -56,9 +56,16 @@ _NOISY = roughened(TEMPEST)
 
 
 def prior_axes(
-    model: VehicleModel, deviations: Mapping[str, float], period: float = PERIOD, hold: int = SLICES
+    model: VehicleModel,
+    deviations: Mapping[str, float],
+    period: float = PERIOD,
+    hold: int = SLICES,
+    trust: float = 0.0,
 ) -> Array:
-    """Six axes that believe `model`, give or take the deviations named. The other constants are known."""
+    """Six axes that believe `model`, give or take the deviations named. The other constants are known.
+
+    `trust` is the precision with which they believe the logarithms of its gust sizes.
+    """
     axes = np.zeros(len(AXES), AXIS)
     axes["period"], axes["hold"][HORIZONTAL:] = period, hold
     axes["low"], axes["high"], axes["prior_deviation"] = -np.inf, np.inf, KNOWN
@@ -82,7 +89,8 @@ def prior_axes(
         axis["prior_mean"] = axis["prior_mean"].clip(axis["low"], axis["high"])
         # Expecting noisy sensors is the cautious start.
         noise = max(getattr(model, NOISES[index]), getattr(_NOISY, NOISES[index]))
-        expect_disturbances(axis, max(getattr(model, GUSTS[index]), _LEAST_GUST), noise)
+        axis["prior_gust"], axis["gust_certainty"] = max(getattr(model, GUSTS[index]), _LEAST_GUST), trust
+        expect_disturbances(axis, axis["prior_gust"], noise)
         forget(axis)
     return axes
 
@@ -136,6 +144,8 @@ def describe(axes: Array, known: Array) -> tuple[Array, Array]:
             above = disturbances(axis, _moved(axis, directions[direction], 1.0))[0]
             below = disturbances(axis, _moved(axis, directions[direction], -1.0))[0]
             spread += max(math.log(above / gust) ** 2, math.log(below / gust) ** 2)
+        spread = 1 / (1 / spread + axis.gust_certainty)
+        gust *= (axis.prior_gust / gust) ** (axis.gust_certainty * spread)
         values[_GUST[index]], deviations[_GUST[index]] = gust, gust * math.sqrt(spread)
 
         # Where gusts are small, they hide less of the sensor noise.

@@ -20,6 +20,7 @@ from hilkit.state import ACTIONS, PERIOD, Array
 _UNIFORM = 1 / math.sqrt(3)  # the deviation of a uniform draw, over its half width
 _UNSTATED_ERROR, _LEAST_ERROR = 0.2, 0.05  # of a constant: half widths, as shares of its value
 _OFFSET_DEVIATION = 0.01
+_GUST_DEVIATION = 0.4  # of the logarithm of a gust size
 _UNSTATED_LATENCY = 0.2  # s
 _BEYOND_LATENCY = 0.01  # prior probability that the latency lies outside its stated span
 _BOUND = 3.0  # drags and gains stay within this factor of the prior's span
@@ -64,7 +65,7 @@ def model_state(prior: VehicleModel) -> Array:
     for name in BIASES[HORIZONTAL:]:
         low, high = prior.span(name)
         deviations[name] = max(_UNIFORM * (high - low) / 2, _OFFSET_DEVIATION)
-    axes = prior_axes(prior, deviations)
+    axes = prior_axes(prior, deviations, trust=_GUST_DEVIATION**-2)
     for unknown in (DRAG, GAIN):
         mean, reach = axes["prior_mean"][:, unknown], 2 * axes["prior_deviation"][:, unknown]
         ends = np.array([mean / _BOUND, mean * _BOUND, mean - reach, mean + reach])
