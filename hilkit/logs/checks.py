@@ -1,0 +1,254 @@
+"""Checks a table's clock, units and frames against the kinematics, which hold for any vehicle.
+
+Over short windows the attitude must turn by the integral of the rates, and the position must move by the
+integral of the velocity. The ratio of the two sides is 1 unless something is mislabelled.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hilkit.logs.align import SLOWEST_FIT_PERIOD
+from hilkit.logs.table import HELICOPTER, Check, FlightTable
+from hilkit.state import ACTIONS, GRAVITY, Array, conjugate, multiply, to_world
+
+_WINDOW = 0.5  # s
+_MAX_WINDOWS = 2000
+_CLEAR = 0.8  # the share of one side that the other must explain before their ratio is believed
+_CLOCK_TOLERANCE = 0.03
+_SCALE_TOLERANCE = 0.25
+_STILL = 0.003  # of a quaternion part, about a third of a degree
+_FIX = "say so in a column map"
+
+
+@dataclass(frozen=True)
+class _Ratio:
+    """How much one side changes for each unit of the other. Noise leaves it between two bounds."""
+
+    least: float
+    explained: float
+
+    @property
+    def most(self) -> float:
+        return self.least / self.explained
+
+    @property
+    def value(self) -> float:
+        return self.least / math.sqrt(self.explained)
+
+    def differs(self, expected: float, tolerance: float) -> bool:
+        return self.least > expected * (1 + tolerance) or self.most < expected / (1 + tolerance)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """For each window and axis: how a quantity changed, the integral of its rate, and how that rate changed."""
+
+    change: Array
+    integral: Array
+    lead: Array
+
+    def ratio(self, axes: tuple[int, ...], against: tuple[int, ...] | None = None) -> _Ratio | None:
+        """None unless the motion stands clear of the noise. A bias and a small delay are allowed for."""
+        changes, integrals = [], []
+        for axis, other in zip(axes, against or axes, strict=True):
+            sides = np.stack([self.change[:, axis], self.integral[:, other], self.lead[:, other]], axis=1)
+            if len(sides) >= 12 and np.isfinite(sides).all():
+                sides -= sides.mean(axis=0)
+                lead = sides[:, 2] / max(np.linalg.norm(sides[:, 2]), 1e-30)
+                changes.append(sides[:, 0] - lead * (lead @ sides[:, 0]))
+                integrals.append(sides[:, 1] - lead * (lead @ sides[:, 1]))
+        if not changes:
+            return None
+        change, integral = np.concatenate(changes), np.concatenate(integrals)
+        if change.std() < 1e-4 or integral.std() < 1e-9:
+            return None
+        explained = (change @ integral) ** 2 / (change @ change) / (integral @ integral)
+        return _Ratio(change @ integral / (integral @ integral), explained) if explained > _CLEAR else None
+
+    def muddle(self, names: str | tuple[str, ...], of: tuple[str, ...]) -> str | None:
+        """Words for an axis that is reversed, or swapped with another."""
+        for axis, name in enumerate(names):
+            own = self.ratio((axis,))
+            if own and own.least < 0:
+                return f"{name} has the opposite sign to the change of {of[axis]}"
+            for other in range(3):
+                if (
+                    not own
+                    and other != axis
+                    and self.ratio((other,), (axis,))
+                    and self.ratio((axis,), (other,))
+                ):
+                    return f"{name} follows the change of {of[other]}, not of {of[axis]}"
+        return None
+
+
+def attitudes(observations: Array) -> Array:
+    """Whole quaternions [..., 4]; where the heading is missing, those of heading zero."""
+    x, y, z = np.moveaxis(observations[..., 9:12], -1, 0)
+    rest = 1 - x * x - y * y
+    level = np.sqrt((rest + np.sqrt(np.maximum(rest * rest - 4 * (x * y) ** 2, 0))) / 2)
+    z = np.where(np.isnan(z), -x * y / np.maximum(level, 1e-9), z)
+    return np.stack([x, y, z, np.sqrt(np.maximum(rest - z * z, 0))], axis=-1)
+
+
+def checked(table: FlightTable) -> FlightTable:
+    """The table with its checks, with a wrong clock put right, and with what rules out a fit."""
+    windows = _windows(table)
+    turning, moving = _turning(windows, table.period), _moving(windows, table.period)
+    frames = _frames(turning, moving, windows, table.period)
+    clock, units, stretch = _clock_and_units(turning, moving, table.period, frames.status == "failed")
+    if stretch != 1:
+        time = table.time[0] + (table.time - table.time[0]) * stretch
+        table = replace(table, time=time, period=table.period * stretch, notes=(*table.notes, clock.detail))
+    checks = (clock, units, frames, _controls(table))
+    return replace(table, checks=checks, obstacles=(*table.obstacles, *_obstacles(table)))
+
+
+def _windows(table: FlightTable) -> Array:
+    """Observations [windows, rows, 12], spread evenly over the segments."""
+    steps = min(max(round(_WINDOW / table.period), 3), 100)
+    starts = [np.arange(segment.start, segment.stop - steps, steps) for segment in table.segments]
+    first = np.concatenate(starts) if starts else np.empty(0, int)
+    return table.observations[first[:: len(first) // _MAX_WINDOWS + 1, None] + np.arange(steps + 1)]
+
+
+def _integrated(change: Array, rate: Array, period: float) -> _Pair:
+    return _Pair(change, np.trapezoid(rate, dx=period, axis=1), rate[:, -1] - rate[:, 0])
+
+
+def _turning(windows: Array, period: float) -> _Pair:
+    attitude, rates = attitudes(windows), windows[..., 6:9].copy()
+    if np.isnan(windows[..., 11]).all():
+        # Without a heading, only the part of the rates that tilts the vehicle can be compared.
+        down = to_world(conjugate(attitude), np.broadcast_to([0.0, 0.0, 1.0], rates.shape))
+        rates -= down * np.sum(rates * down, axis=-1, keepdims=True)
+        change = np.cross(down[:, 1:], down[:, :-1]).sum(axis=1)
+        change[:, 2] = np.nan
+    else:
+        turns = multiply(conjugate(attitude[:, :-1]), attitude[:, 1:])
+        change = 2 * (turns[..., :3] * np.sign(turns[..., 3:])).sum(axis=1)
+    return _integrated(change, rates, period)
+
+
+def _moving(windows: Array, period: float) -> _Pair:
+    attitude = attitudes(windows)
+    position = to_world(attitude[:, [0, -1]], windows[:, [0, -1], 3:6])
+    return _integrated(position[:, 1] - position[:, 0], to_world(attitude, windows[..., 0:3]), period)
+
+
+def _frames(turning: _Pair, moving: _Pair, windows: Array, period: float) -> Check:
+    directions = ("north", "east", "down")
+    muddle = turning.muddle("pqr", ("roll", "pitch", "heading")) or moving.muddle(
+        tuple(f"velocity {name}" for name in directions), tuple(f"position {name}" for name in directions)
+    )
+    # A rotorcraft speeds up the way that it leans, which ties the velocity's frame to the attitude's.
+    attitude = attitudes(windows)
+    velocity = to_world(attitude[:, [0, -1]], windows[:, [0, -1], 0:3])
+    lean = to_world(attitude, np.broadcast_to([0.0, 0.0, -GRAVITY], (*attitude.shape[:2], 3)))
+    leaning = _integrated(velocity[:, 1] - velocity[:, 0], lean, period)
+    if not muddle and (
+        words := leaning.muddle(
+            ("the lean north", "the lean east"), ("velocity north", "velocity east", "velocity down")
+        )
+    ):
+        muddle = words
+    if muddle:
+        return Check(
+            "frames", "failed", f"{muddle}: the axes are not north-east-down and forward-right-down; {_FIX}"
+        )
+    compared = {
+        "rates with attitude": turning,
+        "velocity with position": moving,
+        "lean with acceleration": leaning,
+    }
+    agreed = [name for name, pair in compared.items() if any(pair.ratio((axis,)) for axis in range(3))]
+    if not agreed:
+        return Check("frames", "skipped", "too little motion, or too few signals, to compare")
+    return Check("frames", "passed", "the axes agree: " + ", ".join(agreed))
+
+
+def _clock_and_units(
+    turning: _Pair, moving: _Pair, period: float, muddled: bool
+) -> tuple[Check, Check, float]:
+    """Both checks, and the factor by which the clock must be stretched."""
+    turn = turning.ratio((0, 1, 2)) or turning.ratio((0, 1))
+    move = moving.ratio((0, 1, 2))
+    found = {
+        name: ratio for name, ratio in (("rates", turn), ("velocity", move)) if ratio and ratio.least > 0
+    }
+    if muddled or not found:
+        why = "the frames are in doubt" if muddled else "too little motion, or too few signals, to compare"
+        return Check("clock", "skipped", why), Check("units", "skipped", why), 1.0
+    best = max(found.values(), key=lambda ratio: ratio.explained)
+    evidence = " and ".join(
+        {"rates": "attitude against rates", "velocity": "position against velocity"}[name] for name in found
+    )
+    unsure = Check("clock", "skipped", "the units are in doubt")
+    if turn and not turn.differs(math.pi / 180 * (move.value if move else 1), _SCALE_TOLERANCE):
+        return unsure, Check("units", "failed", f"the rates are in degrees a second, not rad/s; {_FIX}"), 1.0
+    if (
+        turn
+        and move
+        and turn.differs(move.least, _SCALE_TOLERANCE)
+        and turn.differs(move.most, _SCALE_TOLERANCE)
+    ):
+        name = max(found, key=lambda name: abs(math.log(found[name].value)))
+        whole = "attitude" if name == "rates" else "position"
+        detail = f"the {whole} changes {found[name].value:.3g} times as much as the {name} would have it"
+        return unsure, Check("units", "failed", f"{detail}: one of them is in other units; {_FIX}"), 1.0
+    units = Check("units", "passed", f"{evidence} fit SI units")
+    # One clock serves every signal, so each comparison must find it wrong.
+    if not all(ratio.differs(1, _CLOCK_TOLERANCE) for ratio in found.values()):
+        return Check("clock", "passed", f"{evidence} bear out {1 / period:.4g} Hz"), units, 1.0
+    unit = next((unit for unit in (1e-3, 1e-6) if not best.differs(unit, _CLOCK_TOLERANCE)), None)
+    stretch = unit or float(best.value)
+    if len(found) == 1 and not unit and not 0.4 < stretch < 2.2:
+        detail = f"{evidence} is out by a factor of {stretch:.3g}: the clock or a unit is wrong; {_FIX}"
+        return unsure, Check("units", "failed", detail), 1.0
+    detail = (
+        f"the clock is wrong: the file says {1 / period:.4g} Hz, but {evidence} "
+        f"implies {1 / (period * stretch):.4g} Hz, which is used"
+    )
+    return Check("clock", "corrected", detail), units, stretch
+
+
+def _flown(table: FlightTable, columns: Array) -> Array:
+    """An even sample of the airborne rows."""
+    stride = len(table.time) // 100_000 + 1
+    return np.concatenate([columns[:0], *(columns[segment][::stride] for segment in table.segments)])
+
+
+def _controls(table: FlightTable) -> Check:
+    actions = _flown(table, table.actions)
+    if not len(actions) or np.isnan(actions).all():
+        return Check("controls", "skipped", "no commands in flight")
+    level = np.median(actions, axis=0)
+    alike = np.abs(level).min() > 0.1 and np.ptp(level) < 0.25 * np.abs(level).max()
+    largest = np.nanmax(np.percentile(np.abs(actions), 95, axis=0))
+    if table.vehicle != HELICOPTER and alike:
+        detail = "all four commands hover at one level, like a multirotor's motors or unscaled pulse widths"
+        return Check("controls", "failed", f"{detail}, and unlike a helicopter's cyclic, tail and collective")
+    if largest > 2:
+        return Check("controls", "failed", f"the commands reach {largest:.4g}, but must be within ±1; {_FIX}")
+    spreads = zip(ACTIONS, actions.std(axis=0), strict=True)
+    return Check(
+        "controls", "passed", "spread " + ", ".join(f"{name} {spread:.2g}" for name, spread in spreads)
+    )
+
+
+def _obstacles(table: FlightTable) -> list[str]:
+    missing = set(table.missing)
+    needs = {"body rates": "pqr", "attitude": ("qx", "qy"), "commands": ACTIONS}
+    lacking = [what for what, names in needs.items() if missing >= set(names)]
+    if table.obstacles and "commands" in lacking:  # the reader has said why
+        lacking.remove("commands")
+    if lacking:
+        return [f"the log has no {' and no '.join(lacking)}"]
+    if table.period > SLOWEST_FIT_PERIOD:
+        return [f"the commands or rates come at only {1 / table.period:.3g} Hz, and a fit needs 5 Hz"]
+    flown = _flown(table, table.observations)
+    if len(flown) and not (np.ptp(flown, axis=0) > np.repeat([0.2, 0.3, 0.02, _STILL], 3)).any():
+        return ["the vehicle never moves: it is on the ground or held still"]
+    return []

@@ -1,0 +1,95 @@
+"""What a reader takes from a file: a few streams of samples, each on its own time stamps."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import BinaryIO, Self, TypeAlias
+
+import numpy as np
+
+from hilkit.logs.table import UNKNOWN
+from hilkit.state import Array
+
+Progress: TypeAlias = Callable[[float], None]
+
+MAX_ROWS = 1_000_000  # of a table, and of a stream; this bounds the memory that any file can take
+CHUNK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Stream:
+    source: str  # the messages or columns, as the file names them
+    time: Array  # [N] s; NaN where the messages have no stamp
+    values: Array  # [N, k]
+    place: Array  # [N]: how far into the file each sample is, in bytes or lines
+
+    def take(self, which: Array | slice) -> Self:
+        return replace(self, time=self.time[which], values=self.values[which], place=self.place[which])
+
+    @property
+    def interval(self) -> float:
+        """The usual time between samples; infinite if there are too few to tell."""
+        steps = np.diff(self.time)
+        return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.inf
+
+
+@dataclass
+class Recording:
+    """The streams that a reader may give, all in SI units, north-east-down and forward-right-down:
+
+    attitude   quaternions (x, y, z, w)
+    rates      p, q, r
+    velocity   north, east, down; or body_velocity
+    position   north, east, down; or body_position, the offset from the target in the body frame
+    actions    aileron, elevator, rudder, collective; and excitation likewise
+    airborne   1 or 0 from each sample on
+    resets     a count that changes when the estimator jumps
+    """
+
+    format: str
+    vehicle: str = UNKNOWN
+    streams: dict[str, Stream] = field(default_factory=dict)
+    has_heading: bool = True
+    duration: float | None = None  # s, where the attitude's span is not the measure
+    counts: dict[str, int] = field(default_factory=dict)  # messages of each kind
+    lost_bytes: int = 0
+    notes: list[str] = field(default_factory=list)
+    obstacles: list[str] = field(default_factory=list)
+
+    def offer(self, quantity: str, *candidates: Stream | None) -> None:
+        """Take the first candidate, unless a later one is at least twice as frequent."""
+        for candidate in candidates:
+            if candidate is not None and len(candidate.time):
+                chosen = self.streams.get(quantity)
+                if chosen is None or candidate.interval * 1.9 < chosen.interval:
+                    self.streams[quantity] = candidate
+
+
+def chunks(file: BinaryIO, progress: Progress) -> Iterator[bytes]:
+    """A file's content in pieces; `progress` is told how many bytes have been read."""
+    done = 0
+    while chunk := file.read(CHUNK_BYTES):
+        yield chunk
+        done += len(chunk)
+        progress(done)
+
+
+def from_euler(angles: Array) -> Array:
+    """Quaternions [N, 4] of roll, pitch and yaw [N, 3] in rad."""
+    (sr, sp, sy), (cr, cp, cy) = np.sin(angles.T / 2), np.cos(angles.T / 2)
+    parts = (
+        sr * cp * cy - cr * sp * sy,
+        cr * sp * cy + sr * cp * sy,
+        cr * cp * sy - sr * sp * cy,
+        cr * cp * cy + sr * sp * sy,
+    )
+    return np.stack(parts, axis=-1)
+
+
+def roll_and_pitch(attitudes: Array) -> tuple[Array, Array]:
+    x, y, z, w = attitudes.T
+    roll = np.arctan2(2 * (w * x + y * z), 1 - 2 * (x * x + y * y))
+    return roll, np.arcsin(np.clip(2 * (w * y - z * x), -1, 1))
+
+
+def converted(stream: Stream | None, convert: Callable[[Array], Array]) -> Stream | None:
+    return None if stream is None else replace(stream, values=convert(stream.values))
