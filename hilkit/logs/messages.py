@@ -1,0 +1,125 @@
+"""Collects the wanted fields of a log's messages, and its parameters, within a bound on memory."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hilkit.errors import InputError
+from hilkit.logs.recording import MAX_ROWS, Recording, Stream
+from hilkit.logs.swash import Mixer
+from hilkit.state import Array
+
+PLACE = "place in file"
+_MAX_PARAMETERS = 20_000
+_MAX_CHANGES = 200
+_MIXER_PREFIXES = ("H_S", "H_COL_M", "H_COL_C", "H_PHANG", "HS", "SERVO", "CA_S", "CA_HELI", "CA_MAX", "PWM_")
+
+
+@dataclass
+class _Kept:
+    parts: dict[str, list[Array]]
+    rows: int = 0
+    seen: int = 0
+    stride: int = 1
+
+
+@dataclass
+class Messages:
+    """Past MAX_ROWS messages of one kind, only every second is kept, then every fourth, and so on."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    lost_bytes: int = 0
+    parameters: dict[str, float] = field(default_factory=dict)  # each as it was first logged
+    _changes: list[tuple[int, str, float]] = field(default_factory=list)
+    _latest: dict[str, float] = field(default_factory=dict)
+    _kept: dict[str, _Kept] = field(default_factory=dict)
+
+    def add(self, name: str, columns: Mapping[str, Array], place: Array) -> None:
+        columns = {**columns, PLACE: place}
+        kept = self._kept.setdefault(name, _Kept({key: [] for key in columns}))
+        if not len(place) or columns.keys() != kept.parts.keys():
+            return
+        chosen = slice(-kept.seen % kept.stride, None, kept.stride)
+        for key, values in columns.items():
+            kept.parts[key].append(values[chosen].copy())
+        kept.seen, kept.rows = kept.seen + len(place), kept.rows + len(place[chosen])
+        while kept.rows > MAX_ROWS:
+            for key, parts in kept.parts.items():
+                kept.parts[key] = [np.concatenate(parts)[::2].copy()]
+            kept.rows, kept.stride = (kept.rows + 1) // 2, kept.stride * 2
+
+    def set_parameter(self, place: int, name: str, value: float) -> None:
+        if len(self.parameters) < _MAX_PARAMETERS and math.isfinite(value):
+            self.parameters.setdefault(name, value)
+            changed = self._latest.get(name, value) != value and name.startswith(_MIXER_PREFIXES)
+            if changed and len(self._changes) < _MAX_CHANGES:
+                self._changes.append((place, name, value))
+            self._latest[name] = value
+
+    def fields(self, name: str) -> tuple[str, ...]:
+        return tuple(self._kept[name].parts) if name in self._kept and self._kept[name].rows else ()
+
+    def column(self, name: str, key: str) -> Array:
+        return np.concatenate(self._kept[name].parts[key])
+
+    def stream(
+        self, name: str, keys: Sequence[str], clocks: Mapping[str, float], scale: float = 1.0
+    ) -> Stream | None:
+        """These fields of one kind of message, on the first of `clocks` that it has, with its seconds a count."""
+        fields = self.fields(name)
+        if not fields or not set(keys) <= set(fields):
+            return None
+        place = self.column(name, PLACE)
+        clock = next((key for key in clocks if key in fields and self.column(name, key).any()), None)
+        time = self.column(name, clock) / (1 / clocks[clock]) if clock else np.full(len(place), np.nan)
+        values = np.empty((len(place), len(keys)))
+        for number, key in enumerate(keys):
+            values[:, number] = self.column(name, key)
+        values *= scale
+        return Stream(name, time, values, place)
+
+    def unmixed(
+        self, outputs: Stream, build: Callable[[Mapping[str, float]], Mixer | None], recording: Recording
+    ) -> Stream | None:
+        """The commands behind servo outputs, by the parameters that were in force at each sample."""
+        parameters = dict(self.parameters)
+        actions = np.full((len(outputs.time), 4), np.nan)
+        start, name = 0, ""
+        for place, changed, value in [*self._changes, (math.inf, "", 0.0)]:
+            stop = int(np.searchsorted(outputs.place, place))
+            try:
+                mixer = build(parameters) if stop > start else None
+            except InputError as error:
+                recording.obstacles += [] if str(error) in recording.obstacles else [str(error)]
+                mixer = None
+            if mixer and max(mixer.channels) < outputs.values.shape[1]:
+                name = mixer.name
+                actions[start:stop] = mixer.unmix(outputs.values[start:stop])
+            start, parameters[changed] = stop, value
+        actions[np.abs(actions).max(axis=1) > 2.5] = np.nan  # outputs that are off, or damaged
+        source = f"{outputs.source}, less the {name} swash mixing"
+        return (
+            replace(outputs, source=source, values=actions).take(np.isfinite(actions).all(axis=1))
+            if name
+            else None
+        )
+
+    def recording(self, format: str) -> Recording:
+        recording = Recording(format, counts=dict(self.counts), lost_bytes=self.lost_bytes)
+        for name, kept in self._kept.items():
+            if kept.stride > 1:
+                recording.notes.append(f"of {kept.seen:,} {name} messages, one in {kept.stride} is used")
+        return recording
+
+
+def vehicle_of(mav_type: float) -> str:
+    """The kind of vehicle for a MAV_TYPE."""
+    kinds = {0: "unknown", 1: "fixed-wing aircraft", 2: "quadrotor", 3: "coaxial helicopter", 4: "helicopter"}
+    kinds |= {10: "ground vehicle", 11: "boat", 12: "submarine"}
+    kinds |= dict.fromkeys((13, 14, 15, 29, 35, 43), "multirotor") | dict.fromkeys(
+        range(19, 26), "VTOL aircraft"
+    )
+    return kinds.get(int(mav_type), f"vehicle of MAVLink type {mav_type:g}")
