@@ -15,7 +15,7 @@ from hilkit.evolve.eant.variation import new_breeder
 from hilkit.state import Array
 
 EPISODES = 14_000
-SEEDS = range(1000, 1040)  # the defaults were tuned on seeds below 1000
+SEEDS = range(2000, 2040)  # the defaults were tuned on seeds below these
 OPTIMUM = 49.2  # mean steps an episode
 HAND_OVER = 500  # steps, after which the next individual takes the car from where it is
 OFFLINE_EVALUATIONS = 10  # of each genome in each generation

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.stats import ttest_rel
+from scipy.stats import wilcoxon
 
 from hilkit.campaign.mountain_car import EPISODES, METHODS
 from hilkit.errors import InputError
@@ -58,6 +58,7 @@ class Score:
     title: str
     means: dict[str, float]
     errors: dict[str, float]
+    last_median: float
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,8 @@ class Finding:
     claim: str
     source: str  # "paper" or "hilkit"
     holds: bool
-    difference: float  # steps an episode, the first method named less the second
-    p: float  # two-sided, paired by seed; for a claim about every window, the least favourable window's
+    difference: float  # steps an episode, the first method named less the second; the median over seeds
+    p: float  # of Wilcoxon's two-sided signed-rank test; for a claim about every window, the largest
     detail: str
 
 
@@ -89,7 +90,7 @@ def summarise(lengths: Mapping[str, Array]) -> Summary:
         stages = {stage: _means(runs, span) for stage, span in STAGES.items()}
         means = {stage: float(values.mean()) for stage, values in stages.items()}
         errors = {stage: float(values.std(ddof=1) / np.sqrt(seeds)) for stage, values in stages.items()}
-        scores.append(Score(method, METHODS[method], means, errors))
+        scores.append(Score(method, METHODS[method], means, errors, float(np.median(stages["last"]))))
     findings = [_test(claim, lengths) for claim in _CLAIMS if {claim.first, claim.second} <= lengths.keys()]
     return Summary(seeds, episodes, scores, findings)
 
@@ -102,8 +103,9 @@ def _means(runs: Array, span: tuple[int, int]) -> Array:
 
 def _compare(claim: _Claim, lengths: Mapping[str, Array], span: tuple[int, int]) -> tuple[bool, float, float]:
     first, second = _means(lengths[claim.first], span), _means(lengths[claim.second], span)
-    difference = float((first - second).mean())
-    p = float(ttest_rel(first, second).pvalue) if np.any(first != second) else 1.0
+    # By ranks, because a car that no genome can free makes one episode in a million last for hours.
+    difference = float(np.median(first - second))
+    p = float(wilcoxon(first, second).pvalue) if np.any(first != second) else 1.0
     ahead = p < SIGNIFICANCE and difference < 0
     return {"<": ahead, "=": p >= SIGNIFICANCE, "≥": not ahead}[claim.relation], difference, p
 

@@ -23,7 +23,7 @@ _POINTS = 400
 
 
 def learning_curves(lengths: Mapping[str, Array]) -> Figure:
-    """The paper's Figure 2: each method's moving average, with a band of one standard error."""
+    """The paper's Figure 2: each method's moving average, as the median and quartiles over seeds."""
     figure = Figure(figsize=(9, 5), layout="constrained")
     axes = figure.subplots()
     for method, runs in lengths.items():
@@ -32,33 +32,34 @@ def learning_curves(lengths: Mapping[str, Array]) -> Figure:
         ends = np.unique(np.linspace(window, episodes, _POINTS).astype(int))
         totals = np.pad(runs.cumsum(axis=1), ((0, 0), (1, 0)))
         averages = (totals[:, ends] - totals[:, ends - window]) / window
-        mean, error = averages.mean(axis=0), averages.std(axis=0, ddof=1) / np.sqrt(seeds)
+        low, median, high = np.percentile(averages, [25, 50, 75], axis=0)
         colour, dashes = _STYLES[method]
-        axes.plot(ends, mean, dashes, color=colour, label=METHODS[method])
-        axes.fill_between(ends, mean - error, mean + error, color=colour, alpha=0.15, linewidth=0)
+        axes.plot(ends, median, dashes, color=colour, label=METHODS[method])
+        axes.fill_between(ends, low, high, color=colour, alpha=0.1, linewidth=0)
     axes.axhline(OPTIMUM, color="black", linestyle=":", label=f"the optimum, {OPTIMUM}")
     axes.set(yscale="log", ylim=(47, 150), xlim=(0, episodes), yticks=[50, 55, 60, 70, 80, 100, 125, 150])
     axes.set(xlabel="episode", ylabel=f"steps an episode, mean of the last {window}")
-    axes.set_title(f"Mountain Car while learning, {seeds} seeds")
+    axes.set_title(f"Mountain Car while learning: median and quartiles of {seeds} seeds")
     axes.yaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     axes.grid(alpha=0.3)
-    axes.legend()
+    axes.legend(loc="upper right")
     return figure
 
 
 def score_rows(summary: Summary) -> list[list[str]]:
     """A table of mean steps an episode ± the standard error, headings first."""
     spans = [[edge * summary.episodes // EPISODES for edge in span] for span in STAGES.values()]
-    rows = [["episodes", *(f"{start + 1:,}-{stop:,}" for start, stop in spans)]]
+    rows = [["episodes", *(f"{start + 1:,}-{stop:,}" for start, stop in spans), "median at the end"]]
     for score in summary.scores:
-        rows.append([score.title, *(f"{score.means[s]:.1f} ± {score.errors[s]:.1f}" for s in STAGES)])
+        cells = [f"{score.means[stage]:.1f} ± {score.errors[stage]:.1f}" for stage in STAGES]
+        rows.append([score.title, *cells, f"{score.last_median:.1f}"])
     return rows
 
 
 def finding_rows(summary: Summary) -> list[list[str]]:
     """A table of the claims and their tests, headings first."""
     rows = [[f.claim, f.source, "yes" if f.holds else "no", f.detail] for f in summary.findings]
-    return [["claim", "by", "holds", "paired t-test"], *rows]
+    return [["claim", "by", "holds", "signed-rank test"], *rows]
 
 
 def summary_text(summary: Summary) -> str:

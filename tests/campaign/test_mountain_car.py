@@ -51,11 +51,13 @@ def test_the_summary_finds_only_the_differences_that_are_there(tmp_path):
     assert not findings["Online-EANT beats Sarsa after episode 12,200"].holds
     ours = findings["The improved method ends ahead of Sarsa(λ), ε = 0"]
     differences = (lengths["online-eant"] - lengths["sarsa"])[:, -100:].mean(axis=1)
-    assert ours.holds and ours.p == pytest.approx(stats.ttest_1samp(differences, 0).pvalue)
+    assert ours.holds and ours.p == pytest.approx(stats.wilcoxon(differences).pvalue)
     assert "1,301-1,400" in summary_text(summary)
     figure = learning_curves(lengths)
     figure.savefig(tmp_path / "curves.png")
-    assert figure.axes[0].lines[0].get_ydata()[-1] == pytest.approx(lengths["sarsa"][:, -50:].mean())
+    assert figure.axes[0].lines[0].get_ydata()[-1] == pytest.approx(
+        np.median(lengths["sarsa"][:, -50:].mean(axis=1))
+    )
 
 
 def test_an_unknown_method_or_a_single_seed_is_refused():

@@ -16,6 +16,7 @@ from hilkit.evolve.eant.genome import Genome
 from hilkit.evolve.eant.paper import Individual
 from hilkit.evolve.eant.situations import Situations
 from hilkit.evolve.eant.variation import Breeder, Variation, new_breeder
+from hilkit.state import Array
 
 # Wider steps than the paper's method takes: a difference too small to measure cannot be selected.
 WIDE_VARIATION = Variation(min_step_size=0.03, max_step_size=0.4)
@@ -25,7 +26,7 @@ _FEWEST_SAMPLES = 5  # behind a threshold or a promotion
 _GROWTH = 20  # tests and the threshold's window lengthen by a sample for this many evaluations
 _THRESHOLD_WINDOW = 200
 _FADING_PERIOD = 50
-_PLATEAU = 6  # equal fitnesses in a row, which give selection nothing to work on
+_STUCK = 3  # evaluations in a row at the lowest fitness ever seen
 _DROP_ALARM = 12.0  # in standard deviations: about one false alarm in 100,000 evaluations
 
 
@@ -54,7 +55,7 @@ class OnlineEant:
         self.restarts = 0
         self._founders: list[Individual] = []
         self._asked: Individual | None = None
-        self._last_fitness, self._repeats = math.nan, 0
+        self._lowest, self._failures = math.inf, 0
         self._begin()
 
     def _begin(self) -> None:
@@ -99,24 +100,43 @@ class OnlineEant:
         if self._asked is None:
             raise ValueError("tell must follow ask")
         individual, fitness = self._asked, check_fitness(fitness)
-        fair = fitness if situation is None else self._less_luck(fitness, situation)
+        numbers = None if situation is None else np.array(situation, float).ravel()
+        if numbers is not None and not math.isfinite(sum(numbers.tolist())):
+            raise ValueError("a situation must be finite")
         self._asked = None
-        self._repeats = self._repeats + 1 if fitness == self._last_fitness else 0
-        self._last_fitness = fitness
+        self._failures = self._failures + 1 if fitness == self._lowest else int(fitness < self._lowest)
+        self._lowest = min(self._lowest, fitness)
+        if self._stuck:
+            # Equal failures teach nothing, so strangers get one try each until one of them does better.
+            kin = self.breeder.random.random() < 0.5
+            self.adolescent = Individual(self._offspring() if kin else self.breeder.fresh())
+        else:
+            self._learn(
+                individual, fitness if numbers is None else self._less_luck(individual, fitness, numbers)
+            )
+
+    def _learn(self, individual: Individual, fitness: float) -> None:
         self._age += 1
         if self._age % _FADING_PERIOD == 0:
             for mature in self.matures:
                 mature.fitness.fade(math.exp(-_FADING_PERIOD / self.settings.memory))
-        individual.fitness.add(fair)
+        individual.fitness.add(fitness)
         if not self.matures:
             self._judge_founder()
         elif individual is self.adolescent:
             self._judge_adolescent()
         else:
-            self._follow_matures(fair)
+            self._follow_matures(fitness)
+
+    @property
+    def _stuck(self) -> bool:
+        return self._failures >= _STUCK
+
+    def _offspring(self) -> Genome:
+        return self.breeder.offspring([mature.genome for mature in self.matures])
 
     def _explores(self) -> bool:
-        if not self.matures:
+        if not self.matures or self._stuck:
             return True
         settings = self.settings
         share = settings.first_exploration / (1 + (self._age / settings.patience) ** 3)
@@ -132,14 +152,11 @@ class OnlineEant:
         ]
         return self.matures[hopes.index(max(hopes))]
 
-    def _less_luck(self, fitness: float, situation: ArrayLike) -> float:
-        numbers = np.array(situation, float).ravel()
-        if not math.isfinite(sum(numbers.tolist())):
-            raise ValueError("a situation must be finite")
-        self._situations = self._situations or Situations(len(numbers))
-        luck = self._situations.luck(numbers)
-        if self._asked is not self.adolescent:
-            self._situations.add(numbers, fitness)
+    def _less_luck(self, individual: Individual, fitness: float, situation: Array) -> float:
+        self._situations = self._situations or Situations(len(situation))
+        luck = self._situations.luck(situation)
+        if individual is not self.adolescent:
+            self._situations.add(situation, fitness)
         return fitness - luck
 
     def _judge_founder(self) -> None:
@@ -161,8 +178,7 @@ class OnlineEant:
             return
         if lead > 0:
             self._promote()
-        parents = [] if self._repeats >= _PLATEAU else [mature.genome for mature in self.matures]
-        self.adolescent = Individual(self.breeder.offspring(parents))
+        self.adolescent = Individual(self._offspring())
 
     def _promote(self) -> None:
         # The samples that won the promotion flatter it, so they and their lead count for half.

@@ -160,3 +160,13 @@ def test_a_damaged_population_is_refused(data, tmp_path, old, new, cause):
     (tmp_path / "bad.json").write_text((data / "eant/population.json").read_text().replace(old, new))
     with pytest.raises(InputError, match=cause):
         load_population(tmp_path / "bad.json", TASK)
+
+
+def test_a_spell_of_equal_failures_tries_strangers_and_spares_the_matures():
+    noise, search, tried = np.random.default_rng(0), online_eant(2, 1, 0), set()
+    run(search, 3000, lambda genome: closeness(genome) + noise.normal())
+    for _ in range(50):
+        tried.add(search.ask())
+        search.tell(-500)
+    assert len(tried) > 45 and search.restarts == 0
+    assert closeness(search.best) > -11
