@@ -17,6 +17,7 @@ from hilkit.evolve.lqg_gains import (
     kalman_filters,
     plant_of,
     regulator_gain,
+    sample_vehicles,
     typical_state,
 )
 from hilkit.evolve.objective import Objective
@@ -25,7 +26,7 @@ from hilkit.policy.network import BIAS, FIRST_INPUT, Activation, Network
 from hilkit.sim.vehicle import VehicleModel
 from hilkit.state import PERIOD, Array
 
-CAUTIONS = (0.0, 0.01, 0.04, 0.15, 0.5, 2.0, 6.0)
+_CAUTIONS = (0.0, 0.01, 0.04, 0.15, 0.5, 2.0, 6.0)
 
 _QX, _QY, _QZ = 9, 10, 11
 _NEGLIGIBLE = 0.02  # a link that adds less than this share of a sum is left out
@@ -36,21 +37,24 @@ _MOST_OFFSET = 0.5  # m: a target further off is steered for as if it were this 
 _WARM_UP_STEPS = 25  # the trims' extra gain has halved after these, and goes on falling as 1 / time
 
 
-def design_lqg(model: VehicleModel) -> Network:
-    """The optimal linear controller for a model; for an uncertain one, detuned as far as pays."""
-    return lqg_prototype(model).network
+def design_lqg(model: VehicleModel, vehicles: Array | None = None) -> Network:
+    """The optimal linear controller for a model; for an uncertain one, detuned as far as pays.
+
+    `vehicles`, an episode table such as draws from a fit, takes the place of the model's ranges.
+    """
+    return lqg_prototype(model, vehicles).network
 
 
 def lqg_prototype(
-    model: VehicleModel, trim_seconds: float = TRIM_SECONDS, cautions: tuple[float, ...] = CAUTIONS
+    model: VehicleModel, vehicles: Array | None = None, trim_seconds: float = TRIM_SECONDS
 ) -> Prototype:
     """`design_lqg`, with the regulator's and the filters' gains free."""
-    plant = plant_of(model)
-    if len(cautions) == 1 or not (model.uncertainty or model.span("dead_band")[1]):
-        return _Circuit(plant, cautions[0], trim_seconds).wire()
-    designs = [_Circuit(plant, caution, trim_seconds).wire() for caution in cautions]
-    objective = Objective(model, steps=300, threads=1)
-    trial = objective.draw(32, np.random.default_rng(0))
+    plant = plant_of(sample_vehicles(model) if vehicles is None else vehicles)
+    objective = Objective(model, 400, 1, vehicles)
+    if not (objective.uncertain or model.dead_band):
+        return _Circuit(plant, 0.0, trim_seconds).wire()
+    designs = [_Circuit(plant, caution, trim_seconds).wire() for caution in _CAUTIONS]
+    trial = objective.draw(64, np.random.default_rng(0))
     return min(designs, key=lambda design: objective.costs(design.network, trial)[0])
 
 

@@ -60,10 +60,16 @@ class Filters:
     ignorance: Array  # how many steps of flight it takes to know the trim as well as the model does
 
 
-def plant_of(model: VehicleModel) -> Plant:
+def sample_vehicles(model: VehicleModel) -> Array:
+    """An episode table that stands for a model's uncertainty."""
     episodes = draw_episodes(model, _SAMPLES if model.uncertainty else 1, 0)
     for name, (low, high) in model.uncertainty.items():  # mirror images, so that the sample is not lopsided
         episodes[name][_SAMPLES // 2 :] = low + high - episodes[name][: _SAMPLES // 2]
+    return episodes
+
+
+def plant_of(vehicles: Array) -> Plant:
+    episodes = vehicles[:_SAMPLES]
     linear = linearise(episodes)
     sensors = ("velocity_noise", "position_noise", "rate_noise", "attitude_noise")
     noise = np.repeat([episodes[name].mean() for name in sensors], 3)

@@ -1,10 +1,10 @@
 """What evolution minimises: a full episode's expected cost, estimated from a few short ones."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
+from hilkit.kernel.lanes import LANES
 from hilkit.policy.network import Network
 from hilkit.sim.conditions import draw_episodes
 from hilkit.sim.fleet import Fleet
@@ -16,20 +16,28 @@ _EXTREME_SHARE = 4  # one episode in this many is extreme
 _EXTREME_WEIGHT = 0.05  # beside an ordinary episode's 1: little in a good hover, and vast in a crash
 _START_SHARE = 4  # the first quarter of a short episode counts once; the rest stands for all that follows
 _LEAST_STEPS_A_THREAD = 30_000  # less work than this is not worth a thread
+_MOST_BLOCKS_A_TASK = 64
 
 
-class Trial(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Trial:
     """The episodes that every candidate of a generation flies, gust for gust."""
 
     episodes: Array
     shares: Array  # each episode's share of the cost
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Objective:
     model: VehicleModel
     steps: int = EPISODE_STEPS
     threads: int | None = None
+    # An episode table to draw from in place of the model's ranges, which cannot express correlations.
+    vehicles: Array | None = None
+
+    @property
+    def uncertain(self) -> bool:
+        return self.vehicles is not None or bool(self.model.uncertainty)
 
     def draw(self, count: int, generator: np.random.Generator) -> Trial:
         """Episodes across the model's uncertainty.
@@ -38,6 +46,10 @@ class Objective:
         would take 100,000 ordinary episodes to meet is common there, and so is bred out.
         """
         episodes, shares = draw_episodes(self.model, count, generator), np.ones(count)
+        if self.vehicles is not None:
+            chosen = np.resize(generator.permutation(self.vehicles), count)
+            chosen["seed"] = episodes["seed"]
+            return Trial(chosen, shares / count)
         extremes = episodes[: count // _EXTREME_SHARE if self.model.uncertainty else 0]
         for name, span in sorted(self.model.uncertainty.items()):
             if name in CONSTANTS or name in ("wind_u", "wind_v", "latency"):
@@ -47,23 +59,27 @@ class Objective:
 
     def costs(self, network: Network, trial: Trial, weights: Array | None = None) -> Array:
         """The cost of each row of `weights` [candidates, links], or [1] of the network's own."""
-        candidates = network.weights[None] if weights is None else weights
-        work = len(candidates) * len(trial.episodes) * self.steps
-        threads = min(self.threads or available_cores(), len(candidates), work // _LEAST_STEPS_A_THREAD + 1)
-
-        def fly(part: Array) -> Array:
-            each = None if weights is None else np.repeat(part, len(trial.episodes), axis=0)
-            costs = self.episode_costs(network, np.tile(trial.episodes, len(part)), each)
-            return (costs.reshape(len(part), -1) * trial.shares).sum(axis=1)
-
-        return np.concatenate(on_threads(fly, np.array_split(candidates, threads), threads))
+        count = 1 if weights is None else len(weights)
+        each = None if weights is None else np.repeat(weights, len(trial.episodes), axis=0)
+        costs = self.episode_costs(network, np.tile(trial.episodes, count), each)
+        return (costs.reshape(count, -1) * trial.shares).sum(axis=1)
 
     def episode_costs(self, network: Network, episodes: Array, weights: Array | None) -> Array:
         """The cost of each episode, drawn out to full length. A crash costs what the benchmark says."""
-        fleet, start = Fleet(episodes), self.steps // _START_SHARE
-        fleet.fly(network, start, weights)
-        early = -fleet.returns
-        fleet.fly(network, self.steps - start, weights)
-        total = -fleet.returns
-        stretched = early + (total - early) * (EPISODE_STEPS - start) / (self.steps - start)
-        return np.where(fleet.crashed, total, stretched)
+        start = self.steps // _START_SHARE
+
+        def fly(part: slice) -> Array:
+            fleet, own = Fleet(episodes[part]), None if weights is None else weights[part]
+            fleet.fly(network, start, own)
+            early = -fleet.returns
+            fleet.fly(network, self.steps - start, own)
+            total = -fleet.returns
+            stretched = early + (total - early) * (EPISODE_STEPS - start) / (self.steps - start)
+            return np.where(fleet.crashed, total, stretched)
+
+        blocks = -(-len(episodes) // LANES)
+        worthwhile = len(episodes) * self.steps // _LEAST_STEPS_A_THREAD + 1
+        threads = min(self.threads or available_cores(), blocks, worthwhile)
+        size = LANES * min(-(-blocks // threads), _MOST_BLOCKS_A_TASK)
+        parts = [slice(first, first + size) for first in range(0, len(episodes), size)]
+        return np.concatenate(on_threads(fly, parts, threads))
