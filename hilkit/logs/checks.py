@@ -5,12 +5,13 @@ integral of the velocity. The ratio of the two sides is 1 unless something is mi
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hilkit.logs.align import SLOWEST_FIT_PERIOD
-from hilkit.logs.table import HELICOPTER, Check, FlightTable
+from hilkit.logs.table import HELICOPTER, UNKNOWN, Check, FlightTable
 from hilkit.state import ACTIONS, GRAVITY, Array, conjugate, multiply, to_world
 
 _WINDOW = 0.5  # s
@@ -18,7 +19,7 @@ _MAX_WINDOWS = 2000
 _CLEAR = 0.8  # the share of one side that the other must explain before their ratio is believed
 _CLOCK_TOLERANCE = 0.03
 _SCALE_TOLERANCE = 0.25
-_STILL = 0.003  # of a quaternion part, about a third of a degree
+_STILL = np.repeat([0.2, 0.3, 0.02, 0.003], 3)  # the range of each observation of a vehicle at rest
 _FIX = "say so in a column map"
 
 
@@ -67,19 +68,15 @@ class _Pair:
         explained = (change @ integral) ** 2 / (change @ change) / (integral @ integral)
         return _Ratio(change @ integral / (integral @ integral), explained) if explained > _CLEAR else None
 
-    def muddle(self, names: str | tuple[str, ...], of: tuple[str, ...]) -> str | None:
-        """Words for an axis that is reversed, or swapped with another."""
+    def muddle(self, names: Sequence[str], of: Sequence[str], least: float = 0.0) -> str | None:
+        """Words for an axis that is reversed or swapped with another, with a ratio of at least this size."""
         for axis, name in enumerate(names):
             own = self.ratio((axis,))
-            if own and own.least < 0:
+            if own and own.least < -least:
                 return f"{name} has the opposite sign to the change of {of[axis]}"
-            for other in range(3):
-                if (
-                    not own
-                    and other != axis
-                    and self.ratio((other,), (axis,))
-                    and self.ratio((axis,), (other,))
-                ):
+            for other in () if own else {0, 1, 2} - {axis}:
+                crossed = self.ratio((other,), (axis,)), self.ratio((axis,), (other,))
+                if all(ratio and abs(ratio.least) > least for ratio in crossed):
                     return f"{name} follows the change of {of[other]}, not of {of[axis]}"
         return None
 
@@ -103,7 +100,11 @@ def checked(table: FlightTable) -> FlightTable:
         time = table.time[0] + (table.time - table.time[0]) * stretch
         table = replace(table, time=time, period=table.period * stretch, notes=(*table.notes, clock.detail))
     checks = (clock, units, frames, _controls(table))
-    return replace(table, checks=checks, obstacles=(*table.obstacles, *_obstacles(table)))
+    obstacles = [*table.obstacles, *_obstacles(table)]
+    if _is_still(table):
+        obstacles.append("the vehicle never moves: it is on the ground or held still")
+        table = replace(table, segments=())
+    return replace(table, checks=checks, obstacles=tuple(obstacles))
 
 
 def _windows(table: FlightTable) -> Array:
@@ -148,12 +149,10 @@ def _frames(turning: _Pair, moving: _Pair, windows: Array, period: float) -> Che
     velocity = to_world(attitude[:, [0, -1]], windows[:, [0, -1], 0:3])
     lean = to_world(attitude, np.broadcast_to([0.0, 0.0, -GRAVITY], (*attitude.shape[:2], 3)))
     leaning = _integrated(velocity[:, 1] - velocity[:, 0], lean, period)
-    if not muddle and (
-        words := leaning.muddle(
-            ("the lean north", "the lean east"), ("velocity north", "velocity east", "velocity down")
-        )
-    ):
-        muddle = words
+    if not muddle:
+        # Leaning against a changing wind also follows the velocity, but at far less than full size.
+        words = [tuple(f"{what} {name}" for name in directions) for what in ("the lean", "velocity")]
+        muddle = leaning.muddle(words[0][:2], words[1], least=0.6)
     if muddle:
         return Check(
             "frames", "failed", f"{muddle}: the axes are not north-east-down and forward-right-down; {_FIX}"
@@ -198,10 +197,10 @@ def _clock_and_units(
         whole = "attitude" if name == "rates" else "position"
         detail = f"the {whole} changes {found[name].value:.3g} times as much as the {name} would have it"
         return unsure, Check("units", "failed", f"{detail}: one of them is in other units; {_FIX}"), 1.0
-    units = Check("units", "passed", f"{evidence} fit SI units")
+    units = Check("units", "passed", f"SI, by {evidence}")
     # One clock serves every signal, so each comparison must find it wrong.
     if not all(ratio.differs(1, _CLOCK_TOLERANCE) for ratio in found.values()):
-        return Check("clock", "passed", f"{evidence} bear out {1 / period:.4g} Hz"), units, 1.0
+        return Check("clock", "passed", f"{1 / period:.4g} Hz, by {evidence}"), units, 1.0
     unit = next((unit for unit in (1e-3, 1e-6) if not best.differs(unit, _CLOCK_TOLERANCE)), None)
     stretch = unit or float(best.value)
     if len(found) == 1 and not unit and not 0.4 < stretch < 2.2:
@@ -238,17 +237,18 @@ def _controls(table: FlightTable) -> Check:
     )
 
 
+def _is_still(table: FlightTable) -> bool:
+    flown = _flown(table, table.observations)
+    return len(flown) > 0 and not (np.ptp(flown, axis=0) > _STILL).any() and "qx" not in table.missing
+
+
 def _obstacles(table: FlightTable) -> list[str]:
     missing = set(table.missing)
     needs = {"body rates": "pqr", "attitude": ("qx", "qy"), "commands": ACTIONS}
-    lacking = [what for what, names in needs.items() if missing >= set(names)]
-    if table.obstacles and "commands" in lacking:  # the reader has said why
-        lacking.remove("commands")
-    if lacking:
+    if table.obstacles or table.vehicle not in (HELICOPTER, UNKNOWN):  # either says why there are none
+        del needs["commands"]
+    if lacking := [what for what, names in needs.items() if missing >= set(names)]:
         return [f"the log has no {' and no '.join(lacking)}"]
     if table.period > SLOWEST_FIT_PERIOD:
         return [f"the commands or rates come at only {1 / table.period:.3g} Hz, and a fit needs 5 Hz"]
-    flown = _flown(table, table.observations)
-    if len(flown) and not (np.ptp(flown, axis=0) > np.repeat([0.2, 0.3, 0.02, _STILL], 3)).any():
-        return ["the vehicle never moves: it is on the ground or held still"]
     return []

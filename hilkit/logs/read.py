@@ -110,7 +110,7 @@ def _assemble(path: Path, size: int, recording: Recording, flown: Flown | None) 
     if not recording.counts:
         raise InputError(f"it starts like a {recording.format} log, but holds no whole message")
     if recording.lost_bytes:
-        share = f" ({recording.lost_bytes / size:.2%})" if size else ""
+        share = f" ({100 * recording.lost_bytes / size:.2g}%)" if size else ""
         recording.notes.insert(
             0, f"{recording.lost_bytes:,} bytes{share} are damaged or cut short; the rest was read"
         )

@@ -191,7 +191,7 @@ def _add_actions(messages: Messages, autopilot: float, recording: Recording) -> 
         recording.offer("actions", messages.unmixed(servos, ardupilot_mixer, recording))
     if servos and autopilot != _ARDUPILOT:
         recording.offer("actions", messages.unmixed(servos, px4_pwm_mixer, recording))
-    if controls and autopilot == _PX4:
+    if controls and autopilot != _ARDUPILOT:
         recording.offer("actions", messages.unmixed(controls, px4_mixer, recording))
     if "actions" in recording.streams:
         if not {"SERVO1_REVERSED", "H_SV1_REV", "CA_SP0_ANG1"} & parameters.keys():
