@@ -16,6 +16,7 @@ from hilkit.evolve.lqg import lqg_prototype
 from hilkit.evolve.objective import Objective, Trial
 from hilkit.evolve.plan import Plan
 from hilkit.evolve.run import Evolution, evolve
+from hilkit.evolve.scheduling import with_products
 from hilkit.evolve.upsets import Upsets, draw_upsets, recover
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
@@ -28,6 +29,8 @@ from hilkit.state import Array
 TEST_EPISODES = 100_000
 TEST_SEED = 2009
 RECOVERY_STEPS = 80
+# Leaning costs lift, and turning the nose turns the airspeed with it.
+PRODUCTS = {"collective": [("qx", "qx"), ("p", "v")], "rudder": [("qx", "u"), ("qy", "v")]}
 
 # Well beyond rough, so that rough's worst corner is still far from a crash.
 HARSH = with_model_error(ROUGH, 0.25).varying(
@@ -71,7 +74,7 @@ class FallbackObjective(Objective):
         benchmark = Objective(BENCHMARK).draw(count // 4, generator)
         upset = super().draw(2 * count, generator).episodes
         harsh = harsh_episodes(count, generator)
-        return Ordeal(rough.episodes, rough.shares, benchmark, harsh, upset, draw_upsets(upset, generator))
+        return Ordeal(rough.episodes, rough.emphasis, benchmark, harsh, upset, draw_upsets(upset, generator))
 
     def costs(self, network: Network, trial: Trial, weights: Array | None = None) -> Array:
         assert isinstance(trial, Ordeal)
@@ -89,7 +92,7 @@ class FallbackObjective(Objective):
         return (
             super().costs(network, trial, rows)
             * super().costs(network, trial.benchmark, rows) ** 0.6
-            * np.exp(0.3 * np.log(harsh).reshape(len(rows), -1).mean(axis=1))
+            * np.exp(0.5 * np.log(harsh).reshape(len(rows), -1).mean(axis=1))
             * np.exp(
                 (0.3 * np.log1p(recoveries.costs) + 8 * recoveries.crashed)
                 .reshape(len(rows), -1)
@@ -118,11 +121,11 @@ def evolve_robust(effort: float) -> Evolution:
 
 def evolve_precise(effort: float) -> Evolution:
     plan = Plan(
-        start=lqg_prototype(BENCHMARK, trim_seconds=100),
-        evaluations=round(30_000 * effort),
+        start=with_products(lqg_prototype(BENCHMARK, trim_seconds=150, caution=0), PRODUCTS),
+        evaluations=round(60_000 * effort),
         population=48,
-        episodes=32,
-        steps=1200,
+        episodes=64,
+        steps=600,
         validation_episodes=512,
         final_episodes=0,
     )

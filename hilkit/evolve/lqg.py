@@ -5,6 +5,8 @@ estimate of a gust or trim, every surprise and the offset from the target are cl
 it up and a distant target is approached gently.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from hilkit.evolve.linear import IN_TRANSIT, OBSERVED, PUSHED
@@ -28,7 +30,7 @@ from hilkit.state import PERIOD, Array
 
 _CAUTIONS = (0.0, 0.01, 0.04, 0.15, 0.5, 2.0, 6.0)
 
-_QX, _QY, _QZ = 9, 10, 11
+_QZ = 11
 _NEGLIGIBLE = 0.02  # a link that adds less than this share of a sum is left out
 _MOST_TRIM = (0.25, 0.25, 0.5, 0.5, 0.5, 0.5)  # how far each trim may stray from the model's
 _MOST_PUSH = 0.5  # m/s or rad/s a step: the largest gust, and the largest surprise, that is believed
@@ -46,23 +48,34 @@ def design_lqg(model: VehicleModel, vehicles: Array | None = None) -> Network:
 
 
 def lqg_prototype(
-    model: VehicleModel, vehicles: Array | None = None, trim_seconds: float = TRIM_SECONDS
+    model: VehicleModel,
+    vehicles: Array | None = None,
+    trim_seconds: float = TRIM_SECONDS,
+    caution: float | None = None,
 ) -> Prototype:
-    """`design_lqg`, with the regulator's and the filters' gains free."""
+    """`design_lqg`, with its gains free. Unless `caution` is given, short flights choose it."""
     plant = plant_of(sample_vehicles(model) if vehicles is None else vehicles)
     objective = Objective(model, 400, 1, vehicles)
-    if not (objective.uncertain or model.dead_band):
-        return _Circuit(plant, 0.0, trim_seconds).wire()
-    designs = [_Circuit(plant, caution, trim_seconds).wire() for caution in _CAUTIONS]
+    if caution is not None or not (objective.uncertain or model.dead_band):
+        return _Circuit(plant, caution or 0.0, trim_seconds).wire()
+    designs = [_Circuit(plant, each, trim_seconds).wire() for each in _CAUTIONS]
     trial = objective.draw(64, np.random.default_rng(0))
     return min(designs, key=lambda design: objective.costs(design.network, trial)[0])
+
+
+class _Clock(NamedTuple):
+    """Slots of the signals that schedule the gains on the time since the start."""
+
+    warmth: int  # falls from 1 as 1 / time
+    pulse: int  # 1 on the second step, the first with an acceleration to measure, and then dies away
+    next_state: list[int]
 
 
 class _Circuit:
     """Wires one design. A signal is a list of links; the estimates are deviations from the trims."""
 
     def __init__(self, plant: Plant, caution: float, trim_seconds: float) -> None:
-        self.plant = plant
+        self.plant, self.caution = plant, caution
         self.filters = kalman_filters(plant, caution, trim_seconds)
         self.gain = regulator_gain(plant, caution)
         self.ages = plant.linear.controls.shape[1]
@@ -72,7 +85,7 @@ class _Circuit:
         self.noisy = plant.noise > 0
         # Exact positions are never predicted, so they need no memory.
         self.remembered = [index for index in range(OBSERVED) if self.noisy[index] or not 3 <= index < 6]
-        states = len(self.remembered) + 2 * AXES + 4 * (self.ages - 1) + int(self.warming.any())
+        states = len(self.remembered) + 2 * AXES + 4 * (self.ages - 1) + 3 * int(self.warming.any())
         self.wiring = Wiring(states)
         slots = iter(self.wiring.state)
         self.before = {index: next(slots) for index in self.remembered}
@@ -80,16 +93,18 @@ class _Circuit:
         self.trims = [next(slots) for _ in range(AXES)]  # as shares of _MOST_TRIM
         self.sent = [next(slots) for _ in range(4 * (self.ages - 1))]
         self.clock = list(slots)
+        self.heading: Links = []
 
     def wire(self) -> Prototype:
         wiring, trim = self.wiring, self.plant.linear.trim[0]
         sent = [wiring.node(self._deviation(OBSERVED + index, self.trims)) for index in range(4)] + self.sent
         state = [[(self.before[index], 1.0)] if index in self.before else [] for index in range(OBSERVED)]
         past = self._regulator_state(state, self.gusts, sent)
-        warmth, clock = self._warm_up()
+        clock = self._tick()
 
         surprises = [self._surprise(PUSHED[axis], self.trims, past, _MOST_PUSH) for axis in range(AXES)]
-        gusts, trims = zip(*(self._learn(axis, surprises[axis], warmth) for axis in range(AXES)), strict=True)
+        gusts, trims = zip(*(self._learn(axis, surprises[axis], clock) for axis in range(AXES)), strict=True)
+        self.heading = self._heading(list(trims))
         now = {}
         for axis, (index, surprise) in enumerate(zip(PUSHED, surprises, strict=True)):
             doubt = (1 - self.filters.value[axis]) * _MOST_PUSH
@@ -107,7 +122,7 @@ class _Circuit:
             fixed = [(trims[axis], _MOST_TRIM[axis]), *_constant(trim[index])]
             outputs.append(wiring.tunable(self._sum(-row, present), fixed))
         remembered = [now[index] for index in self.remembered]
-        return wiring.prototype(outputs, [*remembered, *gusts, *trims, *sent[:-4], *clock])
+        return wiring.prototype(outputs, [*remembered, *gusts, *trims, *sent[:-4], *clock.next_state])
 
     @staticmethod
     def _regulator_state(observed: list[Links], gusts: list[int], sent: list[int]) -> list[Links]:
@@ -126,7 +141,7 @@ class _Circuit:
         links = [(FIRST_INPUT + index, 1.0), *_constant(-self.plant.linear.trim[0, index])]
         if index in TRIMS:
             links.append((trims[TRIMS.index(index)], -_MOST_TRIM[TRIMS.index(index)]))
-        return links
+        return links + scaled(self.heading, -1) if index == _QZ else links
 
     def _surprise(self, index: int, trims: list[int], past: list[Links], limit: float) -> int:
         """How far an observation is from its prediction, as a share of `limit`."""
@@ -136,20 +151,25 @@ class _Circuit:
         predicted = self._sum(-row, past, _NEGLIGIBLE / 2)
         return self.wiring.clip([*self._deviation(index, trims), *predicted], limit)
 
-    def _learn(self, axis: int, surprise: int, warmth: Links) -> tuple[int, int]:
+    def _learn(self, axis: int, surprise: int, clock: _Clock) -> tuple[int, int]:
         """An axis's new gust and trim."""
-        trim_gain = self.filters.trim[axis] * _MOST_PUSH / _MOST_TRIM[axis]
-        gust = [(self.gusts[axis], float(self.plant.linear.gust_memory[0]))]
+        wiring, filters = self.wiring, self.filters
+        trim_gain = filters.trim[axis] * _MOST_PUSH / _MOST_TRIM[axis]
         trim = [(self.trims[axis], 1.0), (surprise, trim_gain)]
-        if self.warming[axis]:  # what the trim learns early is taken from the gust
-            boost = 1 / (self.steady_rate * (_WARM_UP_STEPS + self.filters.ignorance[axis]))
-            early = self.wiring.tunable(
-                scaled(self.wiring.product([(surprise, 1.0)], warmth), boost * trim_gain)
-            )
-            trim.append((early, 1.0))
-            gust.append((early, self.plant.trim_effects[axis] * _MOST_TRIM[axis] / _MOST_PUSH))
-        new_gust = self.wiring.tunable([(surprise, self.filters.gust[axis])], gust, Activation.CLIP)
-        return new_gust, self.wiring.node(trim, Activation.CLIP)
+        memory = [(self.gusts[axis], float(self.plant.linear.gust_memory[0]))]
+        gust = wiring.tunable([(surprise, filters.gust[axis])], memory, Activation.CLIP)
+        if not self.warming[axis]:
+            return gust, wiring.node(trim, Activation.CLIP)
+        # While the trim is far less certain than any gust, a Kalman filter credits it with the first push
+        # that it feels, and then with a share of each surprise that falls as 1 / time.
+        as_trim = -_MOST_PUSH / (self.plant.trim_effects[axis] * _MOST_TRIM[axis])
+        boost = 1 / (self.steady_rate * (_WARM_UP_STEPS + filters.ignorance[axis]))
+        first = wiring.node(wiring.product([(gust, 1.0)], [(clock.pulse, 1.0)]))
+        later = wiring.node(wiring.product([(surprise, 1.0)], [(clock.warmth, 1.0)]))
+        credit = 1 / (1 + filters.ignorance[axis] / _WARM_UP_STEPS) / (1 + 4 * self.caution)
+        moved = wiring.tunable([(first, credit), (later, boost * trim_gain / as_trim)])
+        gust = wiring.node([(gust, 1.0), (moved, -1.0)], Activation.CLIP)
+        return gust, wiring.node([*trim, (moved, as_trim)], Activation.CLIP)
 
     def _follow(self, axis: int, trims: list[int], past: list[Links]) -> int:
         """The new estimate of a position or an attitude."""
@@ -161,13 +181,26 @@ class _Circuit:
         surprise = self._surprise(index, trims, past, limit)
         return self.wiring.tunable([(surprise, (self.filters.integrated[axis] - 1) * limit)], measured)
 
-    def _warm_up(self) -> tuple[Links, list[int]]:
-        """A signal that falls from 1 as 1 / time, which is how a Kalman gain falls, and the clock behind it."""
+    def _heading(self, trims: list[int]) -> Links:
+        """Turning a little into an unknown wind saves more lean than it costs: the qz that is best."""
+        if not self.warming[:2].all():
+            return []
+        strays = self.plant.trims - self.plant.linear.trim
+        pitch, roll = (strays[:, TRIMS[axis]] / _MOST_TRIM[axis] for axis in (0, 1))
+        gains = np.linalg.lstsq(np.column_stack([pitch, pitch * roll]), strays[:, _QZ])[0]
+        both = self.wiring.node(self.wiring.product([(trims[0], 1.0)], [(trims[1], 1.0)]))
+        return [(self.wiring.tunable([(trims[0], gains[0]), (both, gains[1])]), 1.0)]
+
+    def _tick(self) -> _Clock:
         if not self.clock:
-            return [], []
-        warmth = self.wiring.node([(BIAS, 1.0), (self.clock[0], -1.0)], Activation.CLIP)
-        square = self.wiring.node([(warmth, 1.0)], Activation.SQUARE)
-        return [(warmth, 1.0)], [self.wiring.clip([(self.clock[0], 1.0), (square, 1 / _WARM_UP_STEPS)], 1)]
+            return _Clock(BIAS, BIAS, [])
+        wiring, (elapsed, started, pulse) = self.wiring, self.clock
+        warmth = wiring.clip([(BIAS, 1.0), (elapsed, -1.0)], 1)
+        square = wiring.node([(warmth, 1.0)], Activation.SQUARE)
+        later = wiring.tunable([(square, 1 / _WARM_UP_STEPS)], [(elapsed, 1.0)], Activation.CLIP)
+        echo = [(pulse, 0.5 * (1 - self.filters.value[:2].mean()))]
+        next_pulse = wiring.tunable(echo, [(BIAS, 1.0), (started, -1.0)], Activation.CLIP)
+        return _Clock(warmth, pulse, [later, BIAS, next_pulse])
 
 
 def _constant(value: float) -> Links:

@@ -1,6 +1,7 @@
 """What evolution minimises: a full episode's expected cost, estimated from a few short ones."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from hilkit.kernel.lanes import LANES
 from hilkit.policy.network import Network
 from hilkit.sim.conditions import draw_episodes
 from hilkit.sim.fleet import Fleet
-from hilkit.sim.rollout import available_cores, on_threads
+from hilkit.sim.rollout import available_cores, on_threads, rollout
 from hilkit.sim.vehicle import CONSTANTS, VehicleModel
 from hilkit.state import EPISODE_STEPS, Array
 
@@ -24,7 +25,15 @@ class Trial:
     """The episodes that every candidate of a generation flies, gust for gust."""
 
     episodes: Array
-    shares: Array  # each episode's share of the cost
+    emphasis: Array  # the weight of each in the cost
+
+    def including(self, extremes: Array) -> Self:
+        emphasis = np.append(self.emphasis, np.full(len(extremes), _EXTREME_WEIGHT))
+        return replace(self, episodes=np.concatenate([self.episodes, extremes]), emphasis=emphasis)
+
+    def means(self, costs: Array) -> Array:
+        """Each candidate's cost, from those of its episodes in a row."""
+        return (costs.reshape(-1, len(self.episodes)) * self.emphasis).sum(axis=1) / self.emphasis.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,30 +48,42 @@ class Objective:
     def uncertain(self) -> bool:
         return self.vehicles is not None or bool(self.model.uncertainty)
 
-    def draw(self, count: int, generator: np.random.Generator) -> Trial:
-        """Episodes across the model's uncertainty.
+    def ordinary(self, count: int, generator: np.random.Generator) -> Array:
+        """An episode table from across the uncertainty."""
+        episodes = draw_episodes(self.model, count, generator)
+        if self.vehicles is None:
+            return episodes
+        chosen = np.resize(generator.permutation(self.vehicles), count)
+        chosen["seed"] = episodes["seed"]
+        return chosen
 
-        Some lie at its corners, with every uncertain parameter at an end of its range. A crash that
-        would take 100,000 ordinary episodes to meet is common there, and so is bred out.
+    def extreme(self, count: int, generator: np.random.Generator) -> Array:
+        """Episodes with the wind, the latency and every constant at an end of its range.
+
+        A crash that would take 100,000 ordinary episodes to meet is common among these.
         """
-        episodes, shares = draw_episodes(self.model, count, generator), np.ones(count)
-        if self.vehicles is not None:
-            chosen = np.resize(generator.permutation(self.vehicles), count)
-            chosen["seed"] = episodes["seed"]
-            return Trial(chosen, shares / count)
-        extremes = episodes[: count // _EXTREME_SHARE if self.model.uncertainty else 0]
+        episodes = self.ordinary(count, generator)
         for name, span in sorted(self.model.uncertainty.items()):
-            if name in CONSTANTS or name in ("wind_u", "wind_v", "latency"):
-                extremes[name] = generator.choice(span, len(extremes))
-        shares[: len(extremes)] = _EXTREME_WEIGHT
-        return Trial(episodes, shares / shares.sum())
+            if self.vehicles is None and name in (*CONSTANTS, "wind_u", "wind_v", "latency"):
+                episodes[name] = generator.choice(span, count)
+        return episodes
+
+    def draw(self, count: int, generator: np.random.Generator) -> Trial:
+        boxed = self.vehicles is None and self.model.uncertainty
+        extremes = count // _EXTREME_SHARE if boxed else 0
+        trial = Trial(self.ordinary(count - extremes, generator), np.ones(count - extremes))
+        return trial.including(self.extreme(extremes, generator))
+
+    def find_crashes(self, network: Network, count: int, generator: np.random.Generator) -> Array:
+        """Those of some fresh extreme episodes in which the network crashes."""
+        episodes = self.extreme(count, generator)
+        return episodes[rollout(network, episodes, steps=self.steps, threads=self.threads).crashed]
 
     def costs(self, network: Network, trial: Trial, weights: Array | None = None) -> Array:
         """The cost of each row of `weights` [candidates, links], or [1] of the network's own."""
         count = 1 if weights is None else len(weights)
         each = None if weights is None else np.repeat(weights, len(trial.episodes), axis=0)
-        costs = self.episode_costs(network, np.tile(trial.episodes, count), each)
-        return (costs.reshape(count, -1) * trial.shares).sum(axis=1)
+        return trial.means(self.episode_costs(network, np.tile(trial.episodes, count), each))
 
     def episode_costs(self, network: Network, episodes: Array, weights: Array | None) -> Array:
         """The cost of each episode, drawn out to full length. A crash costs what the benchmark says."""

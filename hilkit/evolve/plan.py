@@ -1,7 +1,7 @@
 """The settings of an evolution, and the network that they start from."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from hilkit.kernel.lanes import LANES
 from hilkit.policy.network import Network
 from hilkit.state import EPISODE_STEPS
 
-METHODS = ("cma", "steady-state", "eant")
 STARTS = ("lqg", "baseline", "zero")
 _OWN_TOPOLOGY = {"linear": linear_network, "single-layer": single_layer_network, "expert": expert_network}
 NETWORKS = (*_OWN_TOPOLOGY, "dense", "recurrent")
 
+METHODS = ("cma", "steady-state", "eant")
 MAX_GENES = 1000  # CMA-ES keeps their covariance, and decomposes it in every generation
 _LIMITS = {
     "evaluations": (1, 10**9),
@@ -29,6 +29,22 @@ _LIMITS = {
     "runs": (1, 256),
     "validation_episodes": (1, 100_000),
     "final_episodes": (0, 1_000_000),
+}
+
+
+class _Effort(NamedTuple):
+    evaluations: int
+    population: int
+    episodes: int
+    steps: int
+    validation_episodes: int
+
+
+# For each method, the defaults for a model that is exact and for one that is uncertain.
+_EFFORTS = {
+    "cma": (_Effort(16_000, 32, 8, 1000, 64), _Effort(9600, 32, 32, 600, 128)),
+    "steady-state": (_Effort(100_000, 50, 1, EPISODE_STEPS, 32), _Effort(100_000, 50, 8, 600, 128)),
+    "eant": (_Effort(20_000, 20, LANES, 400, 64), _Effort(20_000, 20, LANES, 400, 128)),
 }
 
 
@@ -68,17 +84,9 @@ class Plan:
         network = self.network
         if network is None and start in ("baseline", "zero"):
             network = "expert" if paper else "linear"
-        episodes = (8 if uncertain else 1) if paper else (32 if uncertain else 8)
-        return replace(
-            self,
-            start=start,
-            network=network,
-            evaluations=self.evaluations or (100_000 if paper else 9600),
-            population=self.population or (50 if paper else 32),
-            episodes=self.episodes or episodes,
-            steps=self.steps or (EPISODE_STEPS if paper else 600 if uncertain else 1000),
-            validation_episodes=self.validation_episodes or (128 if uncertain else 32),
-        )
+        effort = _EFFORTS[self.method][uncertain]._asdict()
+        chosen = {name: getattr(self, name) or default for name, default in effort.items()}
+        return replace(self, start=start, network=network, **chosen)
 
 
 def first_prototype(plan: Plan, objective: Objective, generator: np.random.Generator) -> Prototype:

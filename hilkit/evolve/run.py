@@ -22,7 +22,6 @@ from hilkit.evolve.searches import SEARCHES
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy
-from hilkit.sim.conditions import draw_episodes
 from hilkit.sim.rollout import rollout
 from hilkit.sim.vehicle import PARAMETERS, VehicleModel
 from hilkit.state import EPISODE_STEPS, Array
@@ -114,11 +113,7 @@ def evolve(
 
 
 def final_score(network: Network, objective: Objective, plan: Plan) -> Score:
-    generator = np.random.default_rng([plan.seed, _FINAL])
-    if objective.vehicles is None:
-        episodes = draw_episodes(objective.model, plan.final_episodes, generator)
-    else:
-        episodes = objective.draw(plan.final_episodes, generator).episodes
+    episodes = objective.ordinary(plan.final_episodes, np.random.default_rng([plan.seed, _FINAL]))
     returns, _, crashed = rollout(network, episodes, threads=objective.threads)
     floor = mean_floor(episodes)
     return Score(len(episodes), int(crashed.sum()), float(returns.mean()), float(returns.std()), floor)
