@@ -74,6 +74,8 @@ class Plan:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name.replace('_', ' ')} is {value}, but must be from {low} to {high:,}")
+        if self.method == "eant" and self.network in ("dense", "recurrent"):
+            raise InputError(f"eant grows its own hidden units, and takes no {self.network} network")
         if self.network in _OWN_TOPOLOGY and self.start not in (None, "baseline", "zero"):
             raise InputError(f"the {self.network} network can start only from baseline or zero")
 

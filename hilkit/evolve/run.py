@@ -77,8 +77,10 @@ class Evolution:
         """The champion as a policy, which records its final score if it had no crash."""
         passed: tuple[Passed, ...] = ()
         if self.score and not self.score.crashes:
+            (north, northmost), (east, eastmost) = self.model.span("wind_u"), self.model.span("wind_v")
+            wind = f", wind {north:g},{east:g}" if (north, east) == (northmost, eastmost) else ""
             latency = self.model.span("latency")[1]
-            passed = (Passed(self.model.name, latency, self.score.episodes, self.score.mean_return),)
+            passed = (Passed(self.model.name + wind, latency, self.score.episodes, self.score.mean_return),)
         return Policy.from_network(self.network, name, PolicyInfo(self.method, passed))
 
 

@@ -27,5 +27,7 @@ def with_products(start: Prototype, products: Mapping[str, Sequence[tuple[str, s
     for action, pairs in products.items():
         terms = [(wiring.node(wiring.product(clipped[a], clipped[b])), 0.0) for a, b in pairs]
         next_state.append(wiring.tunable(terms))
-        outputs[ACTIONS.index(action)] = wiring.node([(outputs[ACTIONS.index(action)], 1), (next_state[-1], 1)])
+        outputs[ACTIONS.index(action)] = wiring.node(
+            [(outputs[ACTIONS.index(action)], 1), (next_state[-1], 1)]
+        )
     return wiring.prototype(outputs, next_state)

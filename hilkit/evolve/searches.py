@@ -144,7 +144,9 @@ class EantSearch(_Generational):
     def advance(self) -> None:
         trial = self._next_trial()
         networks = [corrected(self._base, genome) for genome in self._eant.ask()]
-        costs = on_threads(lambda each: self._objective.costs(each, trial)[0], networks, self._objective.threads)
+        costs = on_threads(
+            lambda each: self._objective.costs(each, trial)[0], networks, self._objective.threads
+        )
         self._eant.tell(np.negative(costs))
         self.evaluations += self._population
 

@@ -1,0 +1,195 @@
+"""`hilkit evolve`."""
+
+import secrets
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hilkit.cli import options
+from hilkit.cli.output import announce_compiling, finish, note, progress
+from hilkit.errors import InputError, RunError
+from hilkit.files import check_writable, unused_path
+
+if TYPE_CHECKING:
+    from hilkit.evolve.run import Evolution, Progress
+
+
+def _choice(name: str, choices: str, text: str, default: str | None = None) -> Any:
+    kind = click.Choice(choices.split(), case_sensitive=False)
+    return click.option(name, type=kind, default=default, show_default=True, help=text)
+
+
+def _count(name: str, text: str, default: int | None = None) -> Any:
+    return click.option(name, type=int, metavar="N", default=default, show_default=True, help=text)
+
+
+@click.command()
+@click.option(
+    "-o", "--output", type=options.FILE, required=True, metavar="POLICY.onnx", help="Where to save it."
+)
+@options.wind
+@options.vehicle
+@options.conditions
+@options.latency
+@_choice("--method", "cma steady-state eant", "CMA-ES, the paper's GA, or evolving topologies.", "cma")
+@click.option(
+    "--start",
+    metavar="lqg|baseline|zero|POLICY",
+    help="What to start from: lqg by default, but baseline for steady-state and the first three networks.",
+)
+@_choice(
+    "--network",
+    "linear single-layer expert dense recurrent",
+    "By default the start's own. dense and recurrent add a hidden layer to the start.",
+)
+@_count("--hidden", "Units of that layer.", 8)
+@_count("--evaluations", "Candidates to score; for steady-state, the most in each run.")
+@_count("--population", "Candidates in a generation.")
+@_count("--episodes", "Episodes that score each candidate.")
+@_count("--steps", "Steps in each of those.")
+@_count("--runs", "Independent runs of steady-state, of which the best is kept.", 32)
+@_count("--final-episodes", "Unseen episodes for the final score.", 1000)
+@click.option(
+    "--checkpoint",
+    type=options.FILE,
+    metavar="FILE",
+    help="Save the search here, and resume it if it exists. By default POLICY.checkpoint.json, until the end.",
+)
+@click.option("--plot", type=options.FILE, metavar="FILE", help="The learning curve; by default POLICY.png.")
+@click.option("--no-plot", is_flag=True, help="Draw no learning curve.")
+@options.seed
+@options.threads
+@options.as_json
+def command(
+    output: Path,
+    wind: tuple[float, float] | None,
+    vehicle: Path | None,
+    conditions: str,
+    latency: float | None,
+    start: str | None,
+    checkpoint: Path | None,
+    plot: Path | None,
+    no_plot: bool,
+    seed: int | None,
+    threads: int | None,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Evolve a policy for one wind, for all winds within ±5 m/s (the default), or for a vehicle file.
+
+    Ctrl-C saves the best policy so far. After that or a kill, the same command goes on where it stopped.
+    """
+    from hilkit.evolve.checkpoint import saved_seed
+    from hilkit.evolve.plan import STARTS, Plan
+    from hilkit.evolve.run import evolve
+    from hilkit.policy.policy import load_policy
+    from hilkit.sim.conditions import choose_conditions
+    from hilkit.sim.vehicle_file import load_vehicle
+
+    began = time.monotonic()
+    check_writable(output)
+    saved = checkpoint or output.with_suffix(".checkpoint.json")
+    plot = None if no_plot else plot or unused_path(output.with_suffix(".png"))
+    _check_paths(output, saved, plot, vehicle)
+    model = choose_conditions(conditions, load_vehicle(vehicle) if vehicle else None, wind, latency)
+    if vehicle and conditions == "rough":
+        model = replace(model, name=f"{model.name}, rough")
+    if seed is None:
+        seed = saved_seed(saved) if saved.exists() else secrets.randbelow(10**6)
+    plan = Plan(
+        start=start if start in (*STARTS, None) else load_policy(start or "").network, seed=seed, **settings
+    )
+
+    announce_compiling()
+    with _interruptions() as interrupted, progress("Evolving") as update:
+
+        def watch(now: "Progress") -> bool:
+            update(now.share, f"best return {now.best:,.1f}")
+            return interrupted.is_set()
+
+        evolution = evolve(model, plan, threads=threads, checkpoint=saved, watch=watch)
+    evolution.policy(output.stem).save(output)
+    if plot:
+        from hilkit.report.curves import save_learning_curve
+
+        save_learning_curve(evolution, plot)
+    if evolution.finished and not checkpoint:
+        saved.unlink(missing_ok=True)
+    _conclude(evolution, output, plot, saved, time.monotonic() - began, as_json)
+
+
+def _check_paths(output: Path, checkpoint: Path, plot: Path | None, vehicle: Path | None) -> None:
+    check_writable(checkpoint)
+    if plot:
+        from hilkit.report.curves import check_plot_path
+
+        check_plot_path(plot)
+    paths = [path.resolve() for path in (output, checkpoint, plot, vehicle) if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("the policy, the checkpoint, the plot and the vehicle must be different files")
+
+
+@contextmanager
+def _interruptions() -> Iterator[threading.Event]:
+    """Turn a first Ctrl-C into a request to stop between generations. A second stops at once."""
+    asked = threading.Event()
+
+    def ask(number: int, frame: Any) -> None:
+        asked.set()
+        signal.signal(signal.SIGINT, usual)
+
+    usual = signal.signal(signal.SIGINT, ask)
+    try:
+        yield asked
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def _conclude(
+    evolution: "Evolution", output: Path, plot: Path | None, checkpoint: Path, seconds: float, as_json: bool
+) -> None:
+    first, last, score = evolution.curve[0], evolution.curve[-1], evolution.score
+    weights = int((evolution.network.weights != 0).sum())
+    lines = [f"Resumed from {checkpoint} at {evolution.resumed_at:,} evaluations."] * bool(
+        evolution.resumed_at
+    )
+    lines.append(f"{evolution.method}: {seconds:.1f} s")
+    unbeaten = "; nothing beat the start, so that is the policy" * (last.best == first.best)
+    lines.append(f"Validation return {first.best:,.1f} at the start, {last.best:,.1f} at the end{unbeaten}.")
+    if score:
+        lines.append(
+            f"On {score.episodes:,} unseen episodes: mean return {score.mean_return:,.1f}, "
+            f"standard deviation {score.std_return:,.1f}, {score.crashes:,} crashed."
+        )
+    if score and score.floor and not score.crashes:
+        excess = -score.mean_return / score.floor - 1
+        lines.append(f"The floor is a cost of {score.floor:,.1f}; this policy costs {excess:+.1%}.")
+    lines.append(f"Saved {output} ({weights} weights)" + (f" and {plot}." if plot else "."))
+    result = {
+        "policy": output,
+        "plot": plot,
+        "method": evolution.plan.method,
+        "seed": evolution.plan.seed,
+        "weights": weights,
+        "evaluations": last.evaluations,
+        "resumed_at": evolution.resumed_at,
+        "finished": evolution.finished,
+        "seconds": seconds,
+        **(asdict(score) if score else {}),
+        "curve": [review._asdict() for review in evolution.curve],
+    }
+    finish("\n".join(lines), result, as_json)
+    if not evolution.finished:
+        note(f"Stopped early. The same command goes on from {checkpoint}.")
+        raise click.Abort
+    if score and score.crashes:
+        raise RunError(
+            f"the policy crashed in {score.crashes:,} of {score.episodes:,} episodes: do not fly it"
+        )
