@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hilkit.cli import options
-from hilkit.cli.output import finish
+from hilkit.cli.output import announce_compiling, finish
 
 if TYPE_CHECKING:
     from hilkit.firmware_export.export import Export
@@ -49,6 +49,7 @@ def command(policy: str, kind: str | None, output: Path | None, vehicle: Path | 
         from hilkit.sim.vehicle_file import load_vehicle
 
         model = load_vehicle(vehicle)
+        announce_compiling()
     export = export_policy(load_policy(policy), kind, output, model)
     finish(_summary(export), {"files": export.files, "manifest": export.manifest}, as_json)
 

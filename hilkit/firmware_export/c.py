@@ -41,7 +41,9 @@ static inline float tanh_of(float value)
 }
 """,
     Activation.RELU: "static inline float relu_of(float x) { return x < 0.0f ? 0.0f : x; }\n",
-    Activation.SIGMOID: "static inline float sigmoid_of(float x) { return 0.5f + 0.5f * tanh_of(0.5f * x); }\n",
+    Activation.SIGMOID: (
+        "static inline float sigmoid_of(float x) { return 0.5f + 0.5f * tanh_of(0.5f * x); }\n"
+    ),
     Activation.CLIP: "static inline float clip_of(float x) { return within(x, 1.0f); }\n",
     Activation.SQUARE: "static inline float square_of(float x) { return x * x; }\n",
 }

@@ -70,11 +70,25 @@ def _parts(message: Message) -> Iterator[Message]:
 
 def _tensor_values(tensor: TensorProto) -> np.ndarray:
     if tensor.data_location == TensorProto.EXTERNAL or tensor.external_data:
-        raise InputError("its weights are external data in another file: save it as one file")
+        raise InputError("its weights are external data: save it as one file (PyTorch: external_data=False)")
     try:
         return numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError):
         raise InputError(f"its tensor {tensor.name[:60]!r} is damaged") from None
+
+
+def mend_column_output(model: ModelProto) -> bool:
+    """skl2onnx ends a regressor by reshaping all its outputs into one column. Make that rows of actions."""
+    graph = model.graph
+    last = next((node for node in reversed(graph.node) if node.op_type not in ("Identity", "Cast")), None)
+    if model.producer_name != "skl2onnx" or not last or last.op_type != "Reshape":
+        return False
+    for tensor in graph.initializer:
+        if tensor.name in last.input[1:] and numpy_helper.to_array(tensor).tolist() == [-1, 1]:
+            tensor.CopyFrom(numpy_helper.from_array(np.array([-1, len(ACTIONS)], np.int64), tensor.name))
+            graph.output[0].type.tensor_type.ClearField("shape")
+            return True
+    return False
 
 
 def signature_of(model: ModelProto) -> Signature:

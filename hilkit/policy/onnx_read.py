@@ -27,8 +27,7 @@ def read_network(model: ModelProto, signature: Signature) -> Network:
     tracer = Tracer(signature.states)
     operators = _MOVES | _Arithmetic(tracer).operators()
     nodes = _needed_nodes(model, {signature.action, signature.next_state})
-    names = (n.op_type if n.domain in ("", "ai.onnx") else f"{n.domain}.{n.op_type}" for n in nodes)
-    if unsupported := sorted(set(names) - operators.keys()):
+    if unsupported := sorted(set(map(_operator_name, nodes)) - operators.keys()):
         raise InputError(f"it uses the unsupported operator {', '.join(unsupported)[:200]}")
 
     values: dict[str, Any] = {item.name: numpy_helper.to_array(item) for item in model.graph.initializer}
@@ -47,7 +46,7 @@ def read_network(model: ModelProto, signature: Signature) -> Network:
             ):
                 results = inputs[:1]
             else:
-                results = _run(operators[node.op_type], node, inputs)
+                results = _run(operators[_operator_name(node)], node, inputs)
             values.update(zip(node.output, results, strict=False))
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             raise InputError(f"its operator {node.op_type} is unsupported as used: {error}") from None
@@ -68,6 +67,10 @@ def _needed_nodes(model: ModelProto, needed: set[str]) -> list[NodeProto]:
             needed.update(node.input)
             nodes.append(node)
     return nodes[::-1]
+
+
+def _operator_name(node: NodeProto) -> str:
+    return node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
 
 
 def _unit_clip(node: NodeProto, inputs: list[Any]) -> bool:
@@ -163,6 +166,7 @@ class _Arithmetic:
             "Neg": lambda data: self.multiply(data, -1.0),
             "Sqrt": lambda data: np.sqrt(_numbers(data, "its argument")),
             "Sub": partial(self.add, sign=-1.0),
+            "ai.onnx.ml.Scaler": lambda data, offset, scale: self.multiply(self.add(data, offset, -1), scale),
             **{name: partial(self.activate, kind) for kind, name in UNARY_OPERATORS.items()},
         }
 

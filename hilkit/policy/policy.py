@@ -14,7 +14,7 @@ from hilkit.errors import InputError
 from hilkit.files import read_bytes, write_file
 from hilkit.policy.info import PolicyInfo, from_metadata, to_metadata
 from hilkit.policy.network import Network
-from hilkit.policy.onnx_check import Signature, check_weights, parse, signature_of
+from hilkit.policy.onnx_check import Signature, check_weights, mend_column_output, parse, signature_of
 from hilkit.policy.onnx_read import read_network
 from hilkit.policy.onnx_write import PRODUCER, write_onnx
 from hilkit.policy.session import try_first_step
@@ -50,6 +50,8 @@ class Policy:
                 raise InputError("its metadata is damaged")
             info = from_metadata(metadata, ours=model.producer_name == PRODUCER)
             check_weights(model)
+            if mend_column_output(model):
+                content = model.SerializeToString()
             signature = signature_of(model)
             try_first_step(content, signature)
         return cls(name, content, info, signature)
