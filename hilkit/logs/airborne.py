@@ -12,7 +12,7 @@ _OVERTURNED = 0.45  # qx² + qy² at a tilt of 84°
 def flying(observations: Array, actions: Array, period: float, flags: Array | None = None) -> Array:
     """`flags` is the vehicle's own word, where the log has it."""
     overturned = np.square(observations[:, 9:11]).sum(axis=1) > _OVERTURNED
-    grounded = _resting(observations, actions, period) if flags is None else ~flags
+    grounded = _resting(observations, actions, period) | (False if flags is None else ~flags)
     return ~(_share(grounded | overturned, _MARGIN / period) > 0)
 
 

@@ -66,7 +66,7 @@ def align(recording: Recording) -> FlightTable:
 def complete(columns: Array) -> Array:
     """Which rows have a value in every column that has any."""
     finite = np.isfinite(columns)
-    return (finite | ~finite.any(axis=0)).all(axis=1)
+    return np.asarray((finite | ~finite.any(axis=0)).all(axis=1))
 
 
 def _grid(pace: Stream) -> tuple[Array, float]:

@@ -29,7 +29,7 @@ _FIELDS = {
     **dict.fromkeys(_ESTIMATORS, ("C", "VN", "VE", "VD", "PN", "PE", "PD")),
 }
 WANTED = {name: (*(() if name == "GPS" else _CLOCKS), *fields) for name, fields in _FIELDS.items()}
-_DISARMED, _LANDED, _NOT_LANDED, _TOOK_OFF = 11, 18, 28, 16
+_ARMED, _DISARMED, _LANDED, _NOT_LANDED = 10, 11, 18, 28  # events
 _RESETS = (60, 62)  # of the estimator's height and heading
 _OTHER_FIRMWARE = {"Plane": "fixed-wing aircraft", "Rover": "ground vehicle", "ArduSub": "submarine"}
 _FRAME_CLASSES = {1: "quadrotor", 6: HELICOPTER, 11: "tandem or coaxial helicopter"}
@@ -96,9 +96,12 @@ def _add_actions(messages: Messages, recording: Recording) -> None:
 def _add_states(events: Stream | None, recording: Recording) -> None:
     if events is None:
         return
-    changes = events.take(np.isin(events.values[:, 0], (_DISARMED, _LANDED, _NOT_LANDED, _TOOK_OFF)))
+    numbers = events.values[:, 0]
+    # Before Copter 3.2 the nearest thing to a take-off event is arming.
+    leaves = _ARMED if np.isnan(events.time).all() and _NOT_LANDED not in numbers else _NOT_LANDED
+    changes = events.take(np.isin(numbers, (_ARMED, _DISARMED, _LANDED, _NOT_LANDED)))
     if len(changes.time):
-        flags = np.isin(changes.values, (_NOT_LANDED, _TOOK_OFF)).astype(float)
+        flags = (changes.values == leaves).astype(float)
         if changes.values[0, 0] == _LANDED:  # the log began in the air
             changes = replace(changes, time=np.append(0, changes.time), place=np.append(0, changes.place))
             flags = np.vstack([[1], flags])

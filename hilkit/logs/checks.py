@@ -15,12 +15,13 @@ from hilkit.logs.table import HELICOPTER, UNKNOWN, Check, FlightTable
 from hilkit.state import ACTIONS, GRAVITY, Array, conjugate, multiply, to_world
 
 _WINDOW = 0.5  # s
-_MAX_WINDOWS = 2000
+_MIN_WINDOWS, _MAX_WINDOWS = 16, 2000
 _CLEAR = 0.8  # the share of one side that the other must explain before their ratio is believed
 _CLOCK_TOLERANCE = 0.03
 _SCALE_TOLERANCE = 0.25
 _STILL = np.repeat([0.2, 0.3, 0.02, 0.003], 3)  # the range of each observation of a vehicle at rest
-_FIX = "say so in a column map"
+_DIRECTIONS = ("north", "east", "down")
+_FIX = "for a CSV, --columns can say so"
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class _Ratio:
 
 @dataclass(frozen=True)
 class _Pair:
-    """For each window and axis: how a quantity changed, the integral of its rate, and how that rate changed."""
+    """For each window and axis: a change, the integral of its rate, and how that rate changed."""
 
     change: Array
     integral: Array
@@ -52,21 +53,36 @@ class _Pair:
 
     def ratio(self, axes: tuple[int, ...], against: tuple[int, ...] | None = None) -> _Ratio | None:
         """None unless the motion stands clear of the noise. A bias and a small delay are allowed for."""
-        changes, integrals = [], []
+        parts = []
         for axis, other in zip(axes, against or axes, strict=True):
-            sides = np.stack([self.change[:, axis], self.integral[:, other], self.lead[:, other]], axis=1)
-            if len(sides) >= 12 and np.isfinite(sides).all():
-                sides -= sides.mean(axis=0)
-                lead = sides[:, 2] / max(np.linalg.norm(sides[:, 2]), 1e-30)
-                changes.append(sides[:, 0] - lead * (lead @ sides[:, 0]))
-                integrals.append(sides[:, 1] - lead * (lead @ sides[:, 1]))
-        if not changes:
+            sides = np.stack([self.change[:, axis], self.integral[:, other], self.lead[:, other]])
+            if sides.shape[1] < _MIN_WINDOWS or not np.isfinite(sides).all():
+                continue
+            sides -= sides.mean(axis=1, keepdims=True)
+            lead = sides[2] / max(np.linalg.norm(sides[2]), 1e-30)
+            change, integral = sides[:2] - np.outer(sides[:2] @ lead, lead)
+            if change.std() > 1e-4 and integral.std() > 1e-9:
+                misfit = change - integral * (change @ integral) / (integral @ integral)
+                # The axis with the least noise counts most.
+                parts.append(np.stack([change, integral]) / max(misfit.std(), 1e-3 * change.std()))
+        if not parts:
             return None
-        change, integral = np.concatenate(changes), np.concatenate(integrals)
-        if change.std() < 1e-4 or integral.std() < 1e-9:
+        change, integral = np.concatenate(parts, axis=1)
+        slope = float(change @ integral / (integral @ integral))
+        explained = slope * float(change @ integral / (change @ change))
+        return _Ratio(slope, explained) if explained > _CLEAR else None
+
+    def odd_axis(self) -> tuple[int, float] | None:
+        """An axis whose ratio is far from another's, and that ratio."""
+        ratios = {axis: ratio for axis in range(3) if (ratio := self.ratio((axis,))) and ratio.least > 0}
+        if not any(
+            one.least > (1 + _SCALE_TOLERANCE) * other.most
+            for one in ratios.values()
+            for other in ratios.values()
+        ):
             return None
-        explained = (change @ integral) ** 2 / (change @ change) / (integral @ integral)
-        return _Ratio(change @ integral / (integral @ integral), explained) if explained > _CLEAR else None
+        axis = max(ratios, key=lambda axis: abs(math.log(ratios[axis].value)))
+        return axis, ratios[axis].value
 
     def muddle(self, names: Sequence[str], of: Sequence[str], least: float = 0.0) -> str | None:
         """Words for an axis that is reversed or swapped with another, with a ratio of at least this size."""
@@ -140,9 +156,8 @@ def _moving(windows: Array, period: float) -> _Pair:
 
 
 def _frames(turning: _Pair, moving: _Pair, windows: Array, period: float) -> Check:
-    directions = ("north", "east", "down")
     muddle = turning.muddle("pqr", ("roll", "pitch", "heading")) or moving.muddle(
-        tuple(f"velocity {name}" for name in directions), tuple(f"position {name}" for name in directions)
+        tuple(f"velocity {name}" for name in _DIRECTIONS), tuple(f"position {name}" for name in _DIRECTIONS)
     )
     # A rotorcraft speeds up the way that it leans, which ties the velocity's frame to the attitude's.
     attitude = attitudes(windows)
@@ -151,7 +166,7 @@ def _frames(turning: _Pair, moving: _Pair, windows: Array, period: float) -> Che
     leaning = _integrated(velocity[:, 1] - velocity[:, 0], lean, period)
     if not muddle:
         # Leaning against a changing wind also follows the velocity, but at far less than full size.
-        words = [tuple(f"{what} {name}" for name in directions) for what in ("the lean", "velocity")]
+        words = [tuple(f"{what} {name}" for name in _DIRECTIONS) for what in ("the lean", "velocity")]
         muddle = leaning.muddle(words[0][:2], words[1], least=0.6)
     if muddle:
         return Check(
@@ -197,6 +212,12 @@ def _clock_and_units(
         whole = "attitude" if name == "rates" else "position"
         detail = f"the {whole} changes {found[name].value:.3g} times as much as the {name} would have it"
         return unsure, Check("units", "failed", f"{detail}: one of them is in other units; {_FIX}"), 1.0
+    for pair, names in ((turning, "pqr"), (moving, [f"velocity {name}" for name in _DIRECTIONS])):
+        if odd := pair.odd_axis():
+            detail = (
+                f"{names[odd[0]]} is {1 / odd[1]:.3g} times what the motion implies, unlike the other axes"
+            )
+            return unsure, Check("units", "failed", f"{detail}; {_FIX}"), 1.0
     units = Check("units", "passed", f"SI, by {evidence}")
     # One clock serves every signal, so each comparison must find it wrong.
     if not all(ratio.differs(1, _CLOCK_TOLERANCE) for ratio in found.values()):

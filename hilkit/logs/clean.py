@@ -41,7 +41,7 @@ def clean(recording: Recording) -> None:
     streams.update({quantity: clock.adopt_states(stream) for quantity, stream in states.items()})
     if clock.restarts:
         recording.notes.append(
-            f"the clock restarts {clock.restarts:,} time(s); each later run is put {_PAUSE:g} s after the last"
+            f"the clock restarts {clock.restarts:,} time(s); its runs are put {_PAUSE:g} s apart"
         )
 
 

@@ -97,7 +97,7 @@ def _read_rows(
             row = int(np.argmax(bad))
             complaint = complaint or _complaint(lines[row], line + places[row], table[row], header, width)
             unreadable += int(bad.sum())
-            recording.lost_bytes += sum(len(text) + 1 for text in itertools.compress(lines, bad))
+            recording.lost_bytes += sum(len(lines[row]) + 1 for row in np.flatnonzero(bad))
         for part, values in zip(parts.values(), (*table.T, line + places), strict=True):
             part.append(values[~bad][: MAX_ROWS - rows])
         line, rows, recent = line + len(block), rows + int((~bad).sum()), lines[-20:] or recent

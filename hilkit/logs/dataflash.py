@@ -15,12 +15,12 @@ from hilkit.state import Array
 
 Wanted = Mapping[str, Collection[str]]
 
-_TYPES = dict(
-    zip("bBhHiIqQfdgcCeELM", "i1 u1 i2 u2 i4 u4 i8 u8 f4 f8 f2 i2 u2 i4 u4 i4 u1".split(), strict=True)
-)  # noqa: SIM905
+_TYPES = {letter: letter for letter in "bBhHiIqQfd"}
+_TYPES |= {"g": "e", "c": "h", "C": "H", "e": "i", "E": "I", "L": "i", "M": "B"}
 _TYPES |= {"n": "S4", "N": "S16", "Z": "S64", "a": "V64"}
 _HUNDREDTHS = "cCeE"
 _INSTANCES = ("I", "C")  # the fields that number a sensor or an estimator's core; only the first is kept
+_FREE_TEXT = ("FMT", "FMTU", "MSG", "UNIT", "VER", "FILE", "ISBD")  # lines with commas of their own
 _MAX_TEXTS = 200
 
 
@@ -112,8 +112,11 @@ def parse_text(file: BinaryIO, wanted: Wanted, progress: Progress) -> tuple[Mess
             if name not in formats and name != "FMT":
                 messages.lost_bytes += sum(len(lines[at]) + 1 for at in where if at >= opening and lines[at])
                 continue
-            messages.counts[name] += len(where)
             fields = [name, *formats.get(name, ())]
+            if name not in _FREE_TEXT and name not in wanted:
+                merged = (at for at in where if lines[at].count(",") != len(fields) - 1)
+                messages.lost_bytes += sum(len(lines[at]) + 1 for at in merged)
+            messages.counts[name] += len(where)
             if name == "PARM" and {"Name", "Value"} <= set(fields):
                 for place in where:
                     if len(parts := lines[place].split(",")) == len(fields):

@@ -17,7 +17,7 @@ MAX_LINE_CHARACTERS = 1 << 20
 
 
 def blocks(file: BinaryIO, progress: Progress) -> Iterator[tuple[list[str], bool]]:
-    """Lists of lines, and whether they are whole: a last line with no end comes alone, since it may be cut."""
+    """Lists of lines, and whether they are whole. A last line with no end may be cut, and comes alone."""
     decoder = io.IncrementalNewlineDecoder(
         codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True
     )

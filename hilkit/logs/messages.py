@@ -8,11 +8,12 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hilkit.errors import InputError
-from hilkit.logs.recording import MAX_ROWS, Recording, Stream
+from hilkit.logs.recording import Recording, Stream
 from hilkit.logs.swash import Mixer
 from hilkit.state import Array
 
 PLACE = "place in file"
+MAX_MESSAGES = 500_000  # of one kind
 _MAX_PARAMETERS = 20_000
 _MAX_CHANGES = 200
 _MIXER_PREFIXES = ("H_S", "H_COL_M", "H_COL_C", "H_PHANG", "HS", "SERVO", "CA_S", "CA_HELI", "CA_MAX", "PWM_")
@@ -28,7 +29,7 @@ class _Kept:
 
 @dataclass
 class Messages:
-    """Past MAX_ROWS messages of one kind, only every second is kept, then every fourth, and so on."""
+    """Past MAX_MESSAGES messages of one kind, only every second is kept, then every fourth, and so on."""
 
     counts: Counter[str] = field(default_factory=Counter)
     lost_bytes: int = 0
@@ -46,7 +47,7 @@ class Messages:
         for key, values in columns.items():
             kept.parts[key].append(values[chosen].copy())
         kept.seen, kept.rows = kept.seen + len(place), kept.rows + len(place[chosen])
-        while kept.rows > MAX_ROWS:
+        while kept.rows > MAX_MESSAGES:
             for key, parts in kept.parts.items():
                 kept.parts[key] = [np.concatenate(parts)[::2].copy()]
             kept.rows, kept.stride = (kept.rows + 1) // 2, kept.stride * 2
@@ -68,7 +69,7 @@ class Messages:
     def stream(
         self, name: str, keys: Sequence[str], clocks: Mapping[str, float], scale: float = 1.0
     ) -> Stream | None:
-        """These fields of one kind of message, on the first of `clocks` that it has, with its seconds a count."""
+        """Fields of one kind of message, on the first of `clocks` (field: seconds a count) that it has."""
         fields = self.fields(name)
         if not fields or not set(keys) <= set(fields):
             return None
@@ -87,7 +88,7 @@ class Messages:
         """The commands behind servo outputs, by the parameters that were in force at each sample."""
         parameters = dict(self.parameters)
         actions = np.full((len(outputs.time), 4), np.nan)
-        start, name = 0, ""
+        start, used = 0, None
         for place, changed, value in [*self._changes, (math.inf, "", 0.0)]:
             stop = int(np.searchsorted(outputs.place, place))
             try:
@@ -96,16 +97,16 @@ class Messages:
                 recording.obstacles += [] if str(error) in recording.obstacles else [str(error)]
                 mixer = None
             if mixer and max(mixer.channels) < outputs.values.shape[1]:
-                name = mixer.name
+                used = mixer
                 actions[start:stop] = mixer.unmix(outputs.values[start:stop])
             start, parameters[changed] = stop, value
         actions[np.abs(actions).max(axis=1) > 2.5] = np.nan  # outputs that are off, or damaged
-        source = f"{outputs.source}, less the {name} swash mixing"
-        return (
-            replace(outputs, source=source, values=actions).take(np.isfinite(actions).all(axis=1))
-            if name
-            else None
-        )
+        if used is None:
+            return None
+        if used.assumed:
+            recording.notes.append(f"the log lacks {', '.join(used.assumed)}, so their defaults are assumed")
+        source = f"{outputs.source}, less the {used.name} swash mixing"
+        return replace(outputs, source=source, values=actions).take(np.isfinite(actions).all(axis=1))
 
     def recording(self, format: str) -> Recording:
         recording = Recording(format, counts=dict(self.counts), lost_bytes=self.lost_bytes)

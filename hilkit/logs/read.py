@@ -65,7 +65,7 @@ def open_log(
     column_map = load_column_map(Path(columns)) if isinstance(columns, Path | str) else columns or ColumnMap()
     try:
         # Damaged files hold NaN and huge numbers, which are sifted out after the arithmetic.
-        with open(path, "rb", buffering=_HEAD_BYTES) as file, np.errstate(all="ignore"):
+        with io.BufferedReader(io.FileIO(path), _HEAD_BYTES) as file, np.errstate(all="ignore"):
             size = os.fstat(file.fileno()).st_size
 
             def advance(done: float) -> None:

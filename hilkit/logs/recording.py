@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import BinaryIO, Self, TypeAlias
+from typing import Any, BinaryIO, Self, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from hilkit.state import Array
 
 Progress: TypeAlias = Callable[[float], None]
 
-MAX_ROWS = 1_000_000  # of a table, and of a stream; this bounds the memory that any file can take
+MAX_ROWS = 1_000_000  # of a table; this bounds the memory that any file can take
 CHUNK_BYTES = 8 << 20
 
 
@@ -22,7 +22,7 @@ class Stream:
     values: Array  # [N, k]
     place: Array  # [N]: how far into the file each sample is, in bytes or lines
 
-    def take(self, which: Array | slice) -> Self:
+    def take(self, which: Any) -> Self:
         return replace(self, time=self.time[which], values=self.values[which], place=self.place[which])
 
     @property

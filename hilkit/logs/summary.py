@@ -32,7 +32,7 @@ def summarise(log: Log) -> dict[str, Any]:
     table = log.table
     reason = f"{table.airborne_seconds:.1f} s of flight at {1 / table.period:.4g} Hz"
     if table.missing:
-        reason += f"; axes that need {', '.join(table.missing)} cannot be identified"
+        reason += f"; what depends on {', '.join(table.missing)} cannot be identified"
     return {
         "format": table.format,
         "vehicle": table.vehicle,

@@ -30,6 +30,7 @@ class Mixer:
     # With servo linearisation, a swash servo's travel t becomes scale * asin(sine * t).
     sine: float = 0.0
     scale: float = 0.0
+    assumed: tuple[str, ...] = ()  # parameters that matter and were absent
 
     def __post_init__(self) -> None:
         finite = all(np.isfinite(part).all() for part in (self.matrix, self.offset, self.ends))
@@ -96,7 +97,8 @@ def _ardupilot_servo(parameters: Parameters, motor: int, is_tail: bool) -> tuple
     number = next(assigned, motor)
     # Servos have been described as RCn_, then HSn_ or H_SVn_, and now SERVOn_.
     names = (f"SERVO{number}", f"H_SV{number}", f"HS{number}")
-    prefix = next((name for name in names if f"{name}_TRIM" in parameters), names[0])
+    described = (name for name in names if f"{name}_TRIM" in parameters or f"{name}_REV" in parameters)
+    prefix = next(described, names[0])
     trim = parameters.get(f"{prefix}_TRIM", 1500)
     ends = [trim - 500, trim, trim + 500]
     if is_tail:
@@ -117,7 +119,16 @@ def ardupilot_mixer(parameters: Parameters) -> Mixer:
         *(_ardupilot_servo(parameters, motor, motor == 4) for motor in (*motors, 4)), strict=True
     )
     offset = np.array([middle * lift for _, _, lift in factors] + [0])
-    mixer = Mixer(name, channels, np.array([*matrix, (0, 0, 1, 0)], float), offset, np.array(ends, float).T)
+    needed = [f"SERVO{channel + 1}_{what}" for channel in channels for what in ("REVERSED", "TRIM")]
+    needed = ["H_COL_MIN", "H_COL_MAX", *(() if "H_SWASH_TYPE" in parameters else ("H_SW_COL_DIR", *needed))]
+    mixer = Mixer(
+        name,
+        channels,
+        np.array([*matrix, (0, 0, 1, 0)], float),
+        offset,
+        np.array(ends, float).T,
+        assumed=tuple(name for name in needed if name not in parameters),
+    )
     return replace(mixer, sine=0.766044, scale=1.145916) if parameters.get("H_SW_LIN_SVO") else mixer
 
 
@@ -139,6 +150,7 @@ def px4_mixer(parameters: Parameters, first: int = 1) -> Mixer:
         np.array([*matrix, tail], float),
         np.array([parameters.get(f"CA_SV_CS{n}_TRIM", 0) for n in servos] + [0], float),
         np.repeat([[-1.0], [0.0], [1.0]], len(servos) + 1, axis=1),
+        assumed=tuple(name for n in servos if (name := f"CA_SP0_ANG{n}") not in parameters),
     )
     throw = math.radians(parameters.get("CA_MAX_SVO_THROW", 0))
     return replace(mixer, sine=math.sin(throw), scale=1 / throw) if 0 < throw < math.pi else mixer

@@ -124,7 +124,7 @@ def _collect(batch: records.Batch, key: int, senders: defaultdict[int, Messages]
 
 
 def _parameter_values(rows: Array) -> Array:
-    """PX4 copies an integer's bits into the float, where ArduPilot converts it. Such bits are no whole number."""
+    """PX4 copies an integer's bits into the float, which is then no whole number; ArduPilot converts it."""
     value = rows["param_value"].copy()
     copied = (rows["param_type"] != _FLOAT_PARAMETER) & ~(value == np.round(value))
     return np.where(copied, value.view("<i4"), value)
@@ -194,11 +194,8 @@ def _add_actions(messages: Messages, autopilot: float, recording: Recording) -> 
     if controls and autopilot != _ARDUPILOT:
         recording.offer("actions", messages.unmixed(controls, px4_mixer, recording))
     if "actions" in recording.streams:
-        if not {"SERVO1_REVERSED", "H_SV1_REV", "CA_SP0_ANG1"} & parameters.keys():
-            recording.notes.append(
-                "the log lacks the servos' parameters, so the stack's defaults are assumed"
-            )
-    elif servos:
+        return
+    if servos:
         recording.obstacles.append(
             "the log lacks the parameters that say how its servo outputs were mixed; "
             "download the parameters while logging"

@@ -44,7 +44,7 @@ class _Collector:
         kept = rows[: self._room[name]]
         sound = np.zeros(len(kept), bool)
         if rows.dtype.names == _WANTED[name] and len(kept):
-            content = memoryview(kept.view(np.uint8))
+            content = kept.view(np.uint8).data
             sums = [zlib.crc32(content[start : start + width - 4]) for start in range(0, len(content), width)]
             sound = kept["checksum"] == sums
             self._parts[name].append(kept[sound][list(_TOPICS[name].fields)].astype(_dtype(name)))
@@ -87,7 +87,7 @@ class _Collector:
 def _check_version(log: ULog) -> None:
     if (log.hilkit_version or 0) > layout.FORMAT_VERSION:
         raise InputError(
-            f"its format is version {log.hilkit_version}, and this hilkit reads {layout.FORMAT_VERSION}: upgrade hilkit"
+            f"it has format version {log.hilkit_version}, which is newer than this hilkit: upgrade hilkit"
         )
 
 
@@ -111,6 +111,6 @@ def _event(line: bytes) -> Event | None:
                 time,
                 kind,
                 text,
-                {key: value for key, value in others.items() if isinstance(value, int | float)},
+                {str(key): value for key, value in others.items() if isinstance(value, int | float)},
             )
     return None

@@ -21,7 +21,7 @@ WIDTH = 10.0  # inches
 _MAX_POINTS = 2400  # of one line
 
 _PLOT_STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "axes.grid": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -43,7 +43,8 @@ dl { display: flex; flex-wrap: wrap; gap: 8px; margin: 12px 0 }
 dl div { background: #f3f5f7; border-radius: 6px; padding: 8px 14px }
 dt { font-size: 12px; color: #57606a } dd { margin: 0; font-size: 17px; font-weight: 600 }
 .scroll { max-height: 480px; overflow: auto; margin: 12px 0 }
-table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums;
+        overflow-wrap: normal }
 th, td { text-align: left; vertical-align: top; padding: 3px 18px 3px 0; border-bottom: 1px solid #e6e9ec }
 th { position: sticky; top: 0; background: #fff }
 figure { margin: 12px 0 } img { max-width: 100% }
@@ -83,7 +84,7 @@ class Page:
     def plot(
         self, caption: str, rows: int = 1, columns: int = 1, height: float = 3.0, **options: Any
     ) -> Iterator[Any]:
-        """Yield a flat array of axes in the page's style, and add them once drawn. Options go to `subplots`."""
+        """Yield a flat array of axes, and add them to the page once drawn. Options go to `subplots`."""
         with plot_style():
             figure = Figure(figsize=(WIDTH, height), layout="constrained")
             yield figure.subplots(rows, columns, squeeze=False, **options).ravel()
@@ -120,7 +121,7 @@ def plot_style() -> Any:
 
 
 def envelope(x: Array, y: Array) -> tuple[Array, Array]:
-    """A long line with few points that looks the same: each stretch keeps its extremes, and NaN its breaks."""
+    """A long line in few points that look the same: each stretch keeps its extremes, and NaN its breaks."""
     size = -(-2 * len(y) // _MAX_POINTS)
     if size <= 2:
         return x, y
