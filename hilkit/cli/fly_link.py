@@ -1,4 +1,4 @@
-"""The options of `hilkit fly` that concern a MAVLink link, and the vehicle that they open."""
+"""The options of `hilkit fly` that concern a MAVLink link."""
 
 import functools
 from collections.abc import Callable
@@ -38,7 +38,7 @@ _OPTIONS = {
     "commands": click.option(
         "--commands",
         type=click.Choice(["rates", "passthrough"], case_sensitive=False),
-        help="Send body rates, or on a simulated airframe the servo commands. By default, what its gains suit.",
+        help="Send body rates or, on a simulated airframe, servo commands; by default what its gains suit.",
     ),
     "system": click.option(
         "--system",
@@ -54,13 +54,13 @@ _OPTIONS = {
         "--timeout",
         type=options.Finite(0, 1e9, min_open=True),
         metavar="S",
-        help=f"How long to wait for a silent vehicle: {DEFAULT_TIMEOUT:g} s, or {HIL_TIMEOUT:g} s with --hil.",
+        help=f"Patience with a silent vehicle: {DEFAULT_TIMEOUT:g} s, or {HIL_TIMEOUT:g} s with --hil.",
     ),
 }
 
 
 def link_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Adds the link's options, and passes them on as one argument, `link`: None without --mavlink or --hil."""
+    """Adds the link's options, passed on as one argument, `link`, which is None without a link."""
 
     @functools.wraps(command)
     def gather(**arguments: Any) -> Any:

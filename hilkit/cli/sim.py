@@ -69,21 +69,17 @@ def command(
     from hilkit.mavlink.signing import read_key
     from hilkit.sim.conditions import choose_conditions
     from hilkit.sim.vehicle import TEMPEST
+    from hilkit.sim.vehicle_file import load_vehicle
 
     if parameters and protocol == "mavlink":
         raise InputError("--parameters describes a stack's swashplate, and --serve mavlink has none")
     if signing_key and protocol == "ardupilot":
         raise InputError("--signing-key is for MAVLink, which ArduPilot does not speak to its physics")
-    model = TEMPEST
-    if vehicle:
-        from hilkit.sim.vehicle_file import load_vehicle
-
-        model = load_vehicle(vehicle)
     settings = ServeOptions(
         protocol,
         at,
         baud,
-        choose_conditions(vehicle=model, wind=wind, latency=latency),
+        choose_conditions(vehicle=load_vehicle(vehicle) if vehicle else TEMPEST, wind=wind, latency=latency),
         seed,
         speed,
         duration,

@@ -25,7 +25,7 @@ from hilkit.state import (
     reward,
 )
 
-SETPOINT_TIMEOUT = 0.5  # s on the vehicle's clock
+SETPOINT_TIMEOUT = 1.0  # s on the vehicle's clock
 LOCKSTEP_PATIENCE = 10.0  # s of wall time without any frame from the client
 _SUBSTEPS = round(PERIOD / SUBSTEP)
 _STATE_SUBSTEPS = 2  # 50 Hz
@@ -176,10 +176,8 @@ class PlainVehicle:
         return mav.UNSUPPORTED
 
     def _fly(self, action: Array, stamp: int, scoring: bool) -> None:
-        if self.lockstep:
-            outdated = stamp not in (0, self._stamp)
-        else:
-            outdated = 0 < self._setpoint_stamp - stamp < 1000
+        overtaken = stamp != 0 and 0 < self._setpoint_stamp - stamp < 1000
+        outdated = stamp not in (0, self._stamp) if self.lockstep else overtaken
         if outdated or self.crashed or not np.isfinite(action).all() or not (self._offboard or self._parked):
             return
         if self._parked:

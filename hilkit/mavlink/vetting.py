@@ -1,0 +1,53 @@
+"""How much latency the policies of a flight are known to stand, and whether they can fly a given aircraft."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hilkit.policy.policy import Policy
+from hilkit.sim.conditions import any_wind
+from hilkit.sim.evaluate import evaluate
+from hilkit.sim.vehicle import MAX_LATENCY, VehicleModel
+from hilkit.state import EPISODE_STEPS
+
+EPISODES = 100
+MAX_COST = 1.0 * EPISODE_STEPS  # about 1 m RMS: a policy that wanders or oscillates has not passed
+_LATENCY_SHARES = (1.0, 0.5, 0.25)
+
+
+@dataclass(frozen=True)
+class Clearance:
+    latency: float  # s of link latency that every policy was checked for
+    weakest: str  # the policy that sets it
+    objections: tuple[str, ...] = ()  # to flying this aircraft at all
+
+
+def recorded_clearance(policies: Sequence[Policy]) -> Clearance:
+    """From the tests that the policies' files say they passed."""
+    limits = [(max((test.max_latency for test in p.info.passed), default=0.0), p.name) for p in policies]
+    return Clearance(*min(limits, default=(0.0, "a policy")))
+
+
+def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clearance:
+    """For a real aircraft: each policy also flies its vehicle file now, in any wind up to 5 m/s."""
+    recorded = recorded_clearance(policies)
+    if model is None:
+        objection = "there is no --vehicle file; make one from this flight's log with hilkit fit"
+        return Clearance(recorded.latency, recorded.weakest, (objection,))
+    objections, limits = [], [(recorded.latency, recorded.weakest)]
+    if "collective_gain" in model.assumed:
+        objections.append("the --vehicle file's collective_gain is assumed, so hover thrust is unknown")
+    for policy in {policy.onnx: policy for policy in policies}.values():
+        latencies = (share * recorded.latency for share in _LATENCY_SHARES)
+        limit = next((latency for latency in latencies if _passes(policy, model, latency)), None)
+        if limit is None:
+            objections.append(f"the policy {policy.name} fails on the --vehicle file; evolve one for it")
+        else:
+            limits.append((limit, policy.name))
+    return Clearance(*min(limits), tuple(objections))
+
+
+def _passes(policy: Policy, model: VehicleModel, link_latency: float) -> bool:
+    low, high = model.span("latency")
+    conditions = any_wind(model).varying(latency=(low, min(high + link_latency, MAX_LATENCY)))
+    result = evaluate(policy, conditions, EPISODES, seed=0)
+    return result.crashes == 0 and -result.mean_return < MAX_COST
