@@ -1,0 +1,257 @@
+"""`hilkit fly`."""
+
+import gc
+import math
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hilkit.cli import options, output
+from hilkit.cli.fly_link import link_options
+from hilkit.errors import InputError
+from hilkit.files import check_writable, unused_path
+from hilkit.mavlink.options import LinkOptions
+
+if TYPE_CHECKING:
+    from hilkit.flight.pilot import Setup
+    from hilkit.flight.session import FlightSummary
+    from hilkit.sim.vehicle import VehicleModel
+
+_SIMULATED_DURATION = 60.0  # s
+_LINK_FENCE = 5.0  # m
+_TRUTH_ONLY = ("wind", "latency", "wind_step", "wind_wave", "lift_loss")
+
+
+def _choice(*names: str) -> click.Choice[str]:
+    return click.Choice(names, case_sensitive=False)
+
+
+@click.command()
+@click.option("--sim", is_flag=True, help="Fly the built-in simulator.")
+@link_options
+@options.wind
+@options.vehicle
+@options.latency
+@options.conditions
+@click.option("--wind-step", type=options.Numbers("t,u,v", "60,-2,1"), help="At T s, the wind becomes U,V.")
+@click.option("--wind-wave", type=options.Numbers("u,v,hz", "2,1,0.05"), help="Add a sine of amplitude U,V.")
+@click.option(
+    "--lift-loss", type=options.Numbers("t,share", "60,0.2"), help="At T s, lose a share of the lift."
+)
+@click.option(
+    "--policy", metavar="NAME|FILE|DIR", help="robust by default. A folder is a library to select from."
+)
+@click.option(
+    "--fallback", default="robust", metavar="NAME|FILE", show_default=True, help="The guard's policy."
+)
+@click.option(
+    "--adapt",
+    type=_choice("off", "select", "wind", "complete", "eant"),
+    help="How to learn in flight: complete with --sim, but off on a link or with a named policy.",
+)
+@click.option("--one-shot", is_flag=True, help="With wind or complete: evolve once, not incrementally.")
+@click.option(
+    "--select-by", type=_choice("trial", "model"), help="Fly each policy (default), or trust the fit."
+)
+@click.option(
+    "--trial-seconds", type=options.Finite(1, 590), metavar="S", help="Of each policy; 15 by default."
+)
+@click.option(
+    "--watch", type=options.FILE, metavar="DIR", help="Test and fly ONNX files dropped in this folder."
+)
+@click.option("--excite", type=_choice("noise", "sweep", "doublet"), help="Add a signal that helps `fit`.")
+@click.option("--excite-size", type=options.Finite(0, 0.5), metavar="X", help="Its size; 0.02 by default.")
+@click.option(
+    "--fence", type=options.Finite(0.5, 18), metavar="M", help="The guard's range: 10 m, or 5 on a link."
+)
+@click.option(
+    "--duration", type=options.Finite(0.1, 1e7), metavar="S", help="60 s with --sim; else until Ctrl-C."
+)
+@options.speed()
+@options.seed
+@click.option("--log", type=options.FILE, metavar="FILE", help="By default a new file in flights/.")
+@options.as_json
+def command(sim: bool, link: LinkOptions | None, as_json: bool, **given: Any) -> int:
+    """Fly a policy in the simulator or through an autopilot.
+
+    With --sim and --hil, the options for wind, vehicle, latency and conditions set the simulated truth,
+    which the on-board side never sees. With --mavlink alone, --vehicle is the model that it starts from.
+    """
+    if sim == (link is not None):
+        raise InputError("choose either --sim, or --mavlink URL or --hil STACK")
+    output.announce_compiling()
+    given["seed"] = secrets.randbelow(2**32) if given["seed"] is None else given["seed"]
+    with ExitStack() as stack:
+        summary = _fly(link, given, as_json, stack)
+    output.finish(_summary_text(summary, given["seed"]), _summary_keys(summary, given["seed"]), as_json)
+    return int(summary.ending.crashed or summary.ending.failed)
+
+
+def _fly(link: LinkOptions | None, given: dict[str, Any], as_json: bool, stack: ExitStack) -> "FlightSummary":
+    from hilkit.cli.fly_view import FlightView
+    from hilkit.flight.session import FlightOptions, fly, new_log_path
+    from hilkit.flight.simulated import SimulatedVehicle
+    from hilkit.sim.vehicle_file import load_vehicle, vehicle_document
+
+    model = load_vehicle(given["vehicle"]) if given["vehicle"] else None
+    truth = _truth(model, given) if link is None or link.hil else None
+    for name in (*_TRUTH_ONLY, *(["conditions"] if given["conditions"] == "rough" else [])):
+        if truth is None and given[name] is not None:
+            raise InputError(f"--{name.replace('_', '-')} sets the simulator, so it needs --sim or --hil")
+    setup = _setup(link, model if truth is None else None, given, stack)
+    if given["log"]:
+        check_writable(given["log"])
+    log: Path = given["log"] or new_log_path()
+    if not given["log"]:
+        stack.callback(_remove_if_empty, log)
+    settings = {"adapt": given["adapt"], **({"truth": vehicle_document(truth)} if truth else {})}
+    stop = stack.enter_context(_stopped_by_signals())
+
+    if link is None:
+        assert truth is not None
+        vehicle: Any = SimulatedVehicle.of(truth, given["seed"])
+        flight = FlightOptions(given["duration"] or _SIMULATED_DURATION, given["speed"], log, settings)
+    else:
+        from hilkit.mavlink.connect import open_vehicle
+
+        vehicle = open_vehicle(
+            link,
+            policies=[setup.policy, setup.fallback],
+            model=model,
+            truth=truth,
+            seed=given["seed"],
+            speed=given["speed"],
+            duration=given["duration"],
+            tlog=unused_path(log.with_suffix(".tlog")),
+            say=output.note,
+            stop=stop.is_set,
+        )
+        speed = math.inf if vehicle.lockstep and given["speed"] == math.inf else None
+        flight = FlightOptions(given["duration"] or math.inf, speed, log, settings | vehicle.settings)
+
+    gc.freeze()  # the libraries' objects would otherwise be searched in mid-tick
+    view = stack.enter_context(closing(FlightView(sys.stderr if as_json else sys.stdout)))
+    return fly(vehicle, setup, flight, view, stop)
+
+
+def _remove_if_empty(path: Path) -> None:
+    if path.is_file() and not path.stat().st_size:
+        path.unlink()
+
+
+def _truth(model: "VehicleModel | None", given: dict[str, Any]) -> "VehicleModel":
+    from hilkit.sim.conditions import choose_conditions
+    from hilkit.sim.vehicle import TEMPEST
+
+    truth = choose_conditions(given["conditions"], model or TEMPEST, given["wind"], given["latency"])
+    if given["wind_step"]:
+        time, u, v = given["wind_step"]
+        truth = truth.fixing(wind_step_time=time, wind_u_step=u - truth.wind_u, wind_v_step=v - truth.wind_v)
+    if given["wind_wave"]:
+        u, v, hertz = given["wind_wave"]
+        truth = truth.fixing(
+            wind_u_amplitude=u, wind_v_amplitude=v, wind_u_frequency=hertz, wind_v_frequency=hertz
+        )
+    if given["lift_loss"]:
+        truth = truth.fixing(lift_loss_time=given["lift_loss"][0], lift_loss=given["lift_loss"][1])
+    return truth
+
+
+def _setup(
+    link: LinkOptions | None, prior: "VehicleModel | None", given: dict[str, Any], stack: ExitStack
+) -> "Setup":
+    from hilkit.flight.adapt import DEFAULT_IN_SIMULATION, Adaptation
+    from hilkit.flight.guard import DEFAULT_FENCE
+    from hilkit.flight.inbox import Inbox, Watching
+    from hilkit.flight.pilot import Setup
+    from hilkit.flight.select import load_library
+    from hilkit.identify.excitation import DEFAULT_SIZE
+    from hilkit.policy.policy import load_policy, shipped_names
+    from hilkit.sim.vehicle import TEMPEST
+
+    named = given["policy"]
+    is_library = bool(named) and named not in shipped_names() and Path(named).is_dir()
+    usual = DEFAULT_IN_SIMULATION if link is None and named is None else "off"
+    adapt = given["adapt"] = given["adapt"] or ("select" if is_library else usual)
+    needs = {
+        "--policy DIR": (is_library, ("select",)),
+        "--one-shot": (given["one_shot"], ("wind", "complete")),
+    }
+    needs |= {
+        f"--{name.replace('_', '-')}": (given[name], ("select",)) for name in ("select_by", "trial_seconds")
+    }
+    for option, (used, strategies) in needs.items():
+        if used and adapt not in strategies:
+            raise InputError(f"{option} needs --adapt {' or '.join(strategies)}")
+
+    fallback = load_policy(given["fallback"])
+    policy = fallback if named is None or is_library else load_policy(named)
+    chosen = {name: given[name] for name in ("one_shot", "select_by", "trial_seconds") if given[name]}
+    strategy = Adaptation(adapt, library=load_library(Path(named)) if is_library else (), **chosen).strategy()
+    if given["watch"]:
+        strategy = Watching(stack.enter_context(closing(Inbox(given["watch"]))), strategy)
+    size = DEFAULT_SIZE * bool(given["excite"]) if given["excite_size"] is None else given["excite_size"]
+    fence = given["fence"] or (DEFAULT_FENCE if link is None else _LINK_FENCE)
+    return Setup(
+        policy, fallback, strategy, prior or TEMPEST, given["excite"] or "noise", size, fence, given["seed"]
+    )
+
+
+@contextmanager
+def _stopped_by_signals() -> Iterator[threading.Event]:
+    """Ctrl-C, SIGTERM and a closed terminal end the flight between two ticks."""
+    stop = threading.Event()
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+    numbers = [
+        number for number in numbers if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
+    ]
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _summary_text(summary: "FlightSummary", seed: int) -> str:
+    (u, v), (u_sd, v_sd) = summary.wind.wind, summary.wind.deviation
+    swaps = ", ".join(f"{swap.policy} at {swap.time:.1f} s" for swap in summary.swaps)
+    rows = {
+        "Flight": f"{summary.ending.reason} after {summary.steps / 10:g} s in control (seed {seed})",
+        "Return": f"{summary.total_return:.1f}, a cost of {-summary.total_return / max(summary.steps, 1):.4f} a step",
+        "Wind": f"{u:.2f} +-{2 * u_sd:.2f}, {v:.2f} +-{2 * v_sd:.2f} m/s (95%)",
+        "Policy": summary.policy + (f"; swaps: {swaps}" if swaps else ""),
+        "Guard": f"stepped in {summary.interventions} times" if summary.interventions else "never stepped in",
+        "Ticks": f"99% within {summary.tick_ms_p99:.2f} ms; {summary.missed_deadlines} deadlines missed",
+        "Log": str(summary.log) + (f", with policies and models in {summary.files}" if summary.files else ""),
+        "Trouble": "; ".join(summary.problems),
+    }
+    return "\n".join(f"{name:8}{text}" for name, text in rows.items() if text)
+
+
+def _summary_keys(summary: "FlightSummary", seed: int) -> dict[str, Any]:
+    return {
+        "return": summary.total_return,
+        "steps": summary.steps,
+        "crashed": summary.ending.crashed,
+        "ending": summary.ending.reason,
+        "log": summary.log,
+        "files": summary.files,
+        "wind_estimate": summary.wind.wind,
+        "wind_deviation": summary.wind.deviation,
+        "policy": summary.policy,
+        "swaps": [asdict(swap) for swap in summary.swaps],
+        "interventions": summary.interventions,
+        "tick_ms_p99": summary.tick_ms_p99,
+        "missed_deadlines": summary.missed_deadlines,
+        "problems": summary.problems,
+        "seed": seed,
+    }

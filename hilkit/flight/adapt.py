@@ -1,0 +1,34 @@
+"""The adaptation strategies by name."""
+
+from dataclasses import dataclass
+
+from hilkit.errors import InputError
+from hilkit.flight.pilot import Strategy
+from hilkit.policy.policy import Policy, load_policy
+
+DEFAULT_IN_SIMULATION = "complete"
+
+
+@dataclass(frozen=True)
+class Adaptation:
+    name: str = "off"
+    one_shot: bool = False  # for wind and complete
+    library: tuple[Policy, ...] = ()  # for select; by default robust and precise
+    select_by: str = "trial"  # or model
+    trial_seconds: float = 15.0
+
+    def strategy(self) -> Strategy | None:
+        if self.name == "off":
+            return None
+        if self.name in ("wind", "complete"):
+            from hilkit.flight.model_based import ModelBased
+
+            return ModelBased(self.name == "complete", not self.one_shot)
+        if self.name == "select":
+            from hilkit.flight.select import SelectByModel, SelectByTrial
+
+            library = self.library or (load_policy("robust"), load_policy("precise"))
+            if self.select_by == "model":
+                return SelectByModel(library)
+            return SelectByTrial(library, round(10 * self.trial_seconds))
+        raise InputError(f"there is no adaptation named {self.name!r}")
