@@ -20,7 +20,8 @@ _MIN_RATE = 100  # Hz; a longer step than the benchmark's would change the physi
 # ArduPilot rejects a space after a colon, and reads only what stands between two newlines.
 _REPLY = (
     b'\n{"timestamp":%.6f,"position":[%.5f,%.5f,%.5f],"velocity":[%.5f,%.5f,%.5f],'
-    b'"quaternion":[%.7f,%.7f,%.7f,%.7f],"imu":{"gyro":[%.6f,%.6f,%.6f],"accel_body":[%.5f,%.5f,%.5f]}}\n'
+    b'"quaternion":[%.7f,%.7f,%.7f,%.7f],"imu":{"gyro":[%.6f,%.6f,%.6f],"accel_body":[%.5f,%.5f,%.5f]},'
+    b'"no_time_sync":1}\n'  # hilkit sets the pace, so ArduPilot must not keep its own
 )
 
 

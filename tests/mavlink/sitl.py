@@ -48,7 +48,13 @@ class Sandbox:
 
     def __enter__(self):
         as_user = os.geteuid() != 0
-        command = ["unshare", "-rn" if as_user else "-n", "sh", "-c", "ip link set lo up && echo up && exec cat"]
+        command = [
+            "unshare",
+            "-rn" if as_user else "-n",
+            "sh",
+            "-c",
+            "ip link set lo up && echo up && exec cat",
+        ]
         if not shutil.which("unshare"):
             pytest.skip("a SITL build needs a network namespace, and there is no unshare")
         self._holder = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -94,29 +100,31 @@ class Sandbox:
         """Its scripts and logs are in the folder `ardupilot`. A bare file name is one of flight/."""
         program = _build("HILKIT_ARDUPILOT_SITL", "your build of arducopter-heli")
         defaults = ",".join(str(FLIGHT / name) for name in parameter_files)
-        model = ["--model", "JSON:127.0.0.1", "--home", HOME, "--speedup", 1000]
+        model = ["--model", "JSON:127.0.0.1", "--home", HOME]
         return self.start("ardupilot", [program, *model, "--defaults", defaults, *options])
 
     def px4(self, *parameter_files, hitl_device=None):
         """Its logs are in the folder `px4`. With a serial device, it takes a board's HITL path over that."""
         build = _px4_folder(_build("HILKIT_PX4_SITL", "your build folder px4_sitl_default"))
         if hitl_device:
-            build = _px4_folder(Path(os.environ.get("HILKIT_PX4_HITL", build.with_name("px4_sitl_nolockstep"))))
+            build = _px4_folder(
+                Path(os.environ.get("HILKIT_PX4_HITL", build.with_name("px4_sitl_nolockstep")))
+            )
             if not (build / "bin" / "px4").is_file():
                 pytest.skip("set HILKIT_PX4_HITL to your build folder px4_sitl_nolockstep")
         start_up = self.folder / "px4-etc"
         shutil.copytree(build / "etc", start_up)
         shutil.copy(FLIGHT / "16001_hilkit", start_up / "init.d-posix" / "airframes")
         command = [build / "bin" / "px4", "-d", start_up]
+        script = start_up / "init.d-posix" / "rcS"
+        text = script.read_text() + "\ntrue\n"  # a build without the last optional module must not stop
         if hitl_device:
-            script = start_up / "init.d-posix" / "rcS"
-            text = script.read_text()
             for line, replacement in _HITL_START_UP.items():
                 text = text.replace(line, replacement)
-            script.write_text(text)
             # Its clock is the machine's uptime, and its estimator starts only near zero, as on a board.
             uptime = int(float(Path("/proc/uptime").read_text().split()[0]))
             command = ["unshare", "-T", "--monotonic", 1 - uptime, "--fork", *command]
+        script.write_text(text)
         files = ":".join(str(FLIGHT / name) for name in parameter_files)
         environment = {"PX4_SYS_AUTOSTART": "16001", "HILKIT_PARAMS": files, "HITL_DEVICE": hitl_device or ""}
         return self.start("px4", command, **environment)
