@@ -1,12 +1,13 @@
-"""Evolve the shipped `robust` and `precise` policies, and test them on seeds that evolution never flew.
+"""Make the shipped policies again, and test them on seeds that evolution never flew.
 
-python tools/evolve_shipped.py [robust] [precise] [--into FOLDER] [--effort SHARE]
+python tools/evolve_shipped.py [baseline] [robust] [precise] [--into FOLDER] [--effort SHARE]
 """
 
 import argparse
 import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,10 @@ from hilkit.evolve.cascade import cascade_prototype
 from hilkit.evolve.lqg import lqg_prototype
 from hilkit.evolve.objective import Objective, Trial
 from hilkit.evolve.plan import Plan
-from hilkit.evolve.run import Evolution, evolve
+from hilkit.evolve.run import evolve
 from hilkit.evolve.scheduling import with_products
 from hilkit.evolve.upsets import Upsets, draw_upsets, recover
+from hilkit.policy.baseline import baseline_network
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
 from hilkit.policy.policy import SHIPPED_FOLDER, Policy
@@ -34,7 +36,7 @@ PRODUCTS = {"collective": [("qx", "qx"), ("p", "v")], "rudder": [("qx", "u"), ("
 
 # Well beyond rough, so that rough's worst corner is still far from a crash.
 HARSH = with_model_error(ROUGH, 0.25).varying(
-    latency=(0.0, 0.28),
+    latency=(0.0, 0.33),
     aileron_offset=(-0.06, 0.06),
     elevator_offset=(-0.06, 0.06),
     rudder_offset=(-0.06, 0.06),
@@ -91,7 +93,7 @@ class FallbackObjective(Objective):
         )
         return (
             super().costs(network, trial, rows)
-            * super().costs(network, trial.benchmark, rows) ** 0.6
+            * super().costs(network, trial.benchmark, rows)
             * np.exp(0.5 * np.log(harsh).reshape(len(rows), -1).mean(axis=1))
             * np.exp(
                 (0.3 * np.log1p(recoveries.costs) + 8 * recoveries.crashed)
@@ -101,12 +103,22 @@ class FallbackObjective(Objective):
         )
 
 
-def run(name: str, model: VehicleModel, plan: Plan, objective: type[Objective] = Objective) -> Evolution:
-    with progress(name) as update:
-        return evolve(model, plan, objective=objective, watch=lambda at: update(at.share, f"{at.best:.5g}"))
+class Made(NamedTuple):
+    network: Network
+    method: str
 
 
-def evolve_robust(effort: float) -> Evolution:
+def run(title: str, model: VehicleModel, plan: Plan, objective: type[Objective] = Objective) -> Made:
+    with progress(title) as update:
+        evolution = evolve(model, plan, objective=objective, watch=lambda now: update(now.share))
+    return Made(evolution.network, evolution.method.replace("a given network", title))
+
+
+def copy_baseline(effort: float) -> Made:
+    return Made(baseline_network(), "the linear controller of the 2008 RL Competition")
+
+
+def evolve_robust(effort: float) -> Made:
     plan = Plan(
         start=cascade_prototype(),
         evaluations=round(40_000 * effort),
@@ -116,12 +128,12 @@ def evolve_robust(effort: float) -> Evolution:
         validation_episodes=512,
         final_episodes=0,
     )
-    return run("robust", ROUGH, plan, FallbackObjective)
+    return run("a clipped cascade", ROUGH, plan, FallbackObjective)
 
 
-def evolve_precise(effort: float) -> Evolution:
+def evolve_precise(effort: float) -> Made:
     plan = Plan(
-        start=with_products(lqg_prototype(BENCHMARK, trim_seconds=150, caution=0), PRODUCTS),
+        start=with_products(lqg_prototype(BENCHMARK, trim_seconds=200, caution=0), PRODUCTS),
         evaluations=round(60_000 * effort),
         population=48,
         episodes=64,
@@ -129,7 +141,7 @@ def evolve_precise(effort: float) -> Evolution:
         validation_episodes=512,
         final_episodes=0,
     )
-    return run("precise", BENCHMARK, plan)
+    return run("a scheduled LQG", BENCHMARK, plan)
 
 
 def passed(network: Network, model: VehicleModel, count: int) -> Passed:
@@ -140,25 +152,31 @@ def passed(network: Network, model: VehicleModel, count: int) -> Passed:
     return Passed(model.name, model.span("latency")[1], count, round(float(returns.mean()), 1))
 
 
-RECIPES = {"robust": (evolve_robust, (ROUGH, BENCHMARK)), "precise": (evolve_precise, (BENCHMARK,))}
+DELAYED = replace(BENCHMARK.varying(latency=(0.0, 0.2)), name="benchmark with latency")
+RECIPES = {
+    "baseline": (copy_baseline, (DELAYED,)),
+    "robust": (evolve_robust, (ROUGH, BENCHMARK)),
+    "precise": (evolve_precise, (BENCHMARK,)),
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="robust|precise", help="both by default")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="all by default")
     parser.add_argument("--into", type=Path, default=SHIPPED_FOLDER, help="the shipped policies' by default")
     parser.add_argument("--effort", type=float, default=1.0, help="the share of the search and tests to run")
     options = parser.parse_args()
+    if not 0.001 <= options.effort <= 100:
+        parser.error("the effort must be from 0.001 to 100")
     if set(options.names) - set(RECIPES):
-        parser.error("the policies are robust and precise")
+        parser.error(f"the policies are {', '.join(RECIPES)}")
     for name in options.names or RECIPES:
         recipe, conditions = RECIPES[name]
-        evolution = recipe(options.effort)
-        network = Policy.from_network(evolution.network, name).network  # test what the file will hold
-        print(f"{name}: {np.count_nonzero(evolution.network.weights)} weights")
-        tests = tuple(passed(network, model, round(TEST_EPISODES * options.effort)) for model in conditions)
-        policy = Policy.from_network(evolution.network, name, PolicyInfo(evolution.method, tests))
-        policy.save(options.into / f"{name}.onnx")
+        network, method = recipe(options.effort)
+        written = Policy.from_network(network, name).network  # test what the file will hold
+        print(f"{name}: {len(written.weights)} weights")
+        tests = tuple(passed(written, model, round(TEST_EPISODES * options.effort)) for model in conditions)
+        Policy.from_network(network, name, PolicyInfo(method, tests)).save(options.into / f"{name}.onnx")
 
 
 if __name__ == "__main__":

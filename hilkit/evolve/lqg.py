@@ -36,6 +36,8 @@ _MOST_TRIM = (0.25, 0.25, 0.5, 0.5, 0.5, 0.5)  # how far each trim may stray fro
 _MOST_PUSH = 0.5  # m/s or rad/s a step: the largest gust, and the largest surprise, that is believed
 _MOST_DRIFT = (0.05,) * 3 + (0.005,) * 3  # the same for a surprise in position or attitude, noise aside
 _MOST_OFFSET = 0.5  # m: a target further off is steered for as if it were this near
+_MEAN_RATE = 0.04  # a gust's running mean spans about 25 steps
+_CHANGE_GAIN = 2.5  # a change beyond chance reaches the trim in about 1 / (this times _MEAN_RATE) steps
 _WARM_UP_STEPS = 25  # the trims' extra gain has halved after these, and goes on falling as 1 / time
 
 
@@ -81,19 +83,23 @@ class _Circuit:
         self.ages = plant.linear.controls.shape[1]
         self.typical = typical_state(plant, self.ages)
         self.steady_rate = PERIOD / trim_seconds
+        # In standard deviations of a gust's mean. The slower the trim, the longer a false alarm lingers.
+        self.chance = np.sqrt(3 * np.log1p(trim_seconds))
         self.warming = self.filters.ignorance < _WARM_UP_STEPS
         self.noisy = plant.noise > 0
         # Exact positions are never predicted, so they need no memory.
         self.remembered = [index for index in range(OBSERVED) if self.noisy[index] or not 3 <= index < 6]
-        states = len(self.remembered) + 2 * AXES + 4 * (self.ages - 1) + 3 * int(self.warming.any())
+        states = len(self.remembered) + 2 * AXES + 3 + 4 * (self.ages - 1) + 3 * int(self.warming.any())
         self.wiring = Wiring(states)
         slots = iter(self.wiring.state)
         self.before = {index: next(slots) for index in self.remembered}
         self.gusts = [next(slots) for _ in range(AXES)]  # as shares of _MOST_PUSH
         self.trims = [next(slots) for _ in range(AXES)]  # as shares of _MOST_TRIM
+        self.means = [next(slots) for _ in range(3)]  # of the gusts on u, v and w
         self.sent = [next(slots) for _ in range(4 * (self.ages - 1))]
         self.clock = list(slots)
         self.heading: Links = []
+        self.next_means: list[int] = []
 
     def wire(self) -> Prototype:
         wiring, trim = self.wiring, self.plant.linear.trim[0]
@@ -122,7 +128,9 @@ class _Circuit:
             fixed = [(trims[axis], _MOST_TRIM[axis]), *_constant(trim[index])]
             outputs.append(wiring.tunable(self._sum(-row, present), fixed))
         remembered = [now[index] for index in self.remembered]
-        return wiring.prototype(outputs, [*remembered, *gusts, *trims, *sent[:-4], *clock.next_state])
+        return wiring.prototype(
+            outputs, [*remembered, *gusts, *trims, *self.next_means, *sent[:-4], *clock.next_state]
+        )
 
     @staticmethod
     def _regulator_state(observed: list[Links], gusts: list[int], sent: list[int]) -> list[Links]:
@@ -158,18 +166,29 @@ class _Circuit:
         trim = [(self.trims[axis], 1.0), (surprise, trim_gain)]
         memory = [(self.gusts[axis], float(self.plant.linear.gust_memory[0]))]
         gust = wiring.tunable([(surprise, filters.gust[axis])], memory, Activation.CLIP)
-        if not self.warming[axis]:
-            return gust, wiring.node(trim, Activation.CLIP)
-        # While the trim is far less certain than any gust, a Kalman filter credits it with the first push
-        # that it feels, and then with a share of each surprise that falls as 1 / time.
+        lasting = self._lasting(axis, gust) if axis < len(self.means) else []
         as_trim = -_MOST_PUSH / (self.plant.trim_effects[axis] * _MOST_TRIM[axis])
-        boost = 1 / (self.steady_rate * (_WARM_UP_STEPS + filters.ignorance[axis]))
-        first = wiring.node(wiring.product([(gust, 1.0)], [(clock.pulse, 1.0)]))
-        later = wiring.node(wiring.product([(surprise, 1.0)], [(clock.warmth, 1.0)]))
-        credit = 1 / (1 + filters.ignorance[axis] / _WARM_UP_STEPS) / (1 + 4 * self.caution)
-        moved = wiring.tunable([(first, credit), (later, boost * trim_gain / as_trim)])
+        early: Links = []
+        if self.warming[axis]:
+            # While the trim is far less certain than any gust, a Kalman filter credits it with the first
+            # push that it feels, and then with a share of each surprise that falls as 1 / time.
+            steps = _WARM_UP_STEPS + filters.ignorance[axis]
+            first = wiring.node(wiring.product([(gust, 1.0)], [(clock.pulse, 1.0)]))
+            later = wiring.node(wiring.product([(surprise, 1.0)], [(clock.warmth, 1.0)]))
+            early.append((first, _WARM_UP_STEPS / steps / (1 + 4 * self.caution)))
+            early.append((later, trim_gain / as_trim / (self.steady_rate * steps)))
+        if not early and not lasting:
+            return gust, wiring.node(trim, Activation.CLIP)
+        moved = wiring.tunable(early, lasting)  # from the gust to the trim
         gust = wiring.node([(gust, 1.0), (moved, -1.0)], Activation.CLIP)
         return gust, wiring.node([*trim, (moved, as_trim)], Activation.CLIP)
+
+    def _lasting(self, axis: int, gust: int) -> Links:
+        """What a gust's running mean has beyond the bounds of chance: a change in the wind or the lift."""
+        bound = self.chance * self.filters.lasting[axis] * (_MEAN_RATE / 2) ** 0.5 / _MOST_PUSH
+        mean = self.wiring.node([(self.means[axis], 1 - _MEAN_RATE), (gust, _MEAN_RATE / bound)])
+        self.next_means.append(self.wiring.clip([(mean, 1.0)], 1))
+        return scaled([(mean, bound), (self.next_means[-1], -bound)], _CHANGE_GAIN)
 
     def _follow(self, axis: int, trims: list[int], past: list[Links]) -> int:
         """The new estimate of a position or an attitude."""

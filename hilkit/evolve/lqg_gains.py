@@ -57,6 +57,7 @@ class Filters:
     gust: Array
     trim: Array
     integrated: Array  # from the surprise in position or attitude itself
+    lasting: Array  # the gusts, as the white noise that has their long-run effect
     ignorance: Array  # how many steps of flight it takes to know the trim as well as the model does
 
 
@@ -85,7 +86,7 @@ def kalman_filters(plant: Plant, caution: float, trim_seconds: float = TRIM_SECO
     """An error in the model looks like sensor noise to a filter, so caution adds some."""
     linear, memory = plant.linear, plant.linear.gust_memory[0]
     news = np.hypot(linear.gust_news[0] * plant.gust_effects, _LEAST_NEWS)
-    lasting = news / (1 - memory)  # the gusts, as the white noise that has their long-run effect
+    lasting = news / (1 - memory)
     transition = np.tile([[0, memory, 1], [0, memory, 0], [0, 0, 1]], (AXES, 1, 1))
     transition[:, 0, 0] = linear.transition[0, PUSHED, PUSHED]
     pushes = news[:, None] * [1, 1, 0]
@@ -99,7 +100,9 @@ def kalman_filters(plant: Plant, caution: float, trim_seconds: float = TRIM_SECO
     ratio = np.square(plant.noise[INTEGRATED]) / (_UNMODELLED**2 + (PERIOD * plant.noise[PUSHED]) ** 2 / 2)
     doubt = plant.trims[:, TRIMS].std(axis=0) * plant.trim_effects
     ignorance = np.square(lasting) / (np.square(doubt) + 1e-30)
-    return Filters(value, gust, -push / plant.trim_effects, 2 / (1 + np.sqrt(1 + 4 * ratio)), ignorance)
+    return Filters(
+        value, gust, -push / plant.trim_effects, 2 / (1 + np.sqrt(1 + 4 * ratio)), lasting, ignorance
+    )
 
 
 def typical_state(plant: Plant, ages: int) -> Array:

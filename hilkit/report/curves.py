@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import LogLocator, StrMethodFormatter
 
 from hilkit.errors import InputError
 from hilkit.evolve.run import Evolution
@@ -23,7 +23,7 @@ def check_plot_path(path: Path) -> None:
 
 def learning_curve(evolution: Evolution) -> Figure:
     evaluations, scores, bests = np.transpose(evolution.curve)
-    score = evolution.score
+    score, whole = evolution.score, StrMethodFormatter("{x:,.0f}")
     with plot_style():
         figure = Figure(figsize=(7.5, 4.2), layout="constrained")
         axes = figure.subplots()
@@ -37,7 +37,9 @@ def learning_curve(evolution: Evolution) -> Figure:
             axes.axhline(score.floor, color=COLOURS[6], linestyle="--", label=f"floor: {score.floor:,.1f}")
         if 0 < axes.dataLim.ymin * _MOST_LINEAR_RANGE < axes.dataLim.ymax:
             axes.set_yscale("log")
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.0f}"))
+            axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=whole)
+            axes.minorticks_off()
+        axes.xaxis.set_major_formatter(whole)
         axes.set(title=evolution.method, xlabel="candidates evaluated")
         axes.set_ylabel("cost of a validation episode (lower is better)")
         figure.legend(loc="outside lower center", ncols=2)
