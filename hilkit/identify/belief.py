@@ -50,7 +50,7 @@ _DRAG, _GAIN, _BIAS, _WIND, _GUST, _NOISE = (
     tuple(ROW.get(name, -1) for name in names) for names in (DRAGS, GAINS, BIASES, WINDS, GUSTS, NOISES)
 )
 _MEMORY = ROW["gust_memory"]
-_DRAG_BOUNDS, _MEMORY_BOUNDS, _MOST_RATIO, _RATIO_DEVIATION = (1e-3, 90.0), (0.01, 0.99), 12.0, 2.0
+DRAG_BOUNDS, _MEMORY_BOUNDS, _MOST_RATIO, _RATIO_DEVIATION = (1e-3, 90.0), (0.01, 0.99), 12.0, 2.0
 _LEAST_GUST = 0.01
 _NOISY = roughened(TEMPEST)
 
@@ -82,7 +82,7 @@ def prior_axes(
             axis["prior_mean"][unknown] = getattr(model, name)
             axis["prior_deviation"][unknown] = max(deviations.get(name, 0.0), KNOWN)
             axis["low"][unknown], axis["high"][unknown] = PARAMETERS[name]["limits"]
-        for unknown, (low, high) in {DRAG: _DRAG_BOUNDS, MEMORY: _MEMORY_BOUNDS}.items():
+        for unknown, (low, high) in {DRAG: DRAG_BOUNDS, MEMORY: _MEMORY_BOUNDS}.items():
             axis["low"][unknown], axis["high"][unknown] = low, min(high, axis["high"][unknown])
         axis["low"][RATIO], axis["high"][RATIO] = 0.0, _MOST_RATIO
         axis["prior_deviation"][RATIO] = _RATIO_DEVIATION
@@ -105,6 +105,20 @@ def _name_constants(index: int, unknowns: Array, known: Array, out: Array) -> No
     out[_WIND[index]] = unknowns[NORTH + index]
     if _BIAS[index] >= 0:
         out[_BIAS[index]] = unknowns[BIAS]
+
+
+@compiled
+def unknowns_of(index: int, vehicle: Array, known: Array) -> Array:
+    """An axis's unknowns on a vehicle with white gusts and exact sensors."""
+    unknowns = np.zeros(UNKNOWNS)
+    unknowns[DRAG] = max(vehicle[_DRAG[index]], DRAG_BOUNDS[0])
+    if index >= HORIZONTAL:
+        unknowns[GAIN] = vehicle[_GAIN[index]]
+        unknowns[BIAS] = unknowns[GAIN] * (known[_BIAS[index]] - vehicle[_BIAS[index]])
+    else:
+        unknowns[NORTH], unknowns[EAST] = vehicle[_WIND[0]], vehicle[_WIND[1]]
+        unknowns[BIAS] = vehicle[_BIAS[index]] if _BIAS[index] >= 0 else 0.0
+    return unknowns
 
 
 @inline
@@ -149,7 +163,7 @@ def describe(axes: Array, known: Array) -> tuple[Array, Array]:
         values[_GUST[index]], deviations[_GUST[index]] = gust, gust * math.sqrt(spread)
 
         # Where gusts are small, they hide less of the sensor noise.
-        clarity = (axis.rows + PRIOR_ROWS) / (axis.variance * axis.variance)
+        clarity = (axis.rows + 1e-12) / (axis.variance * axis.variance)
         noise[index // 3] += clarity * sensor * sensor
         weight[index // 3] += clarity
         memory += mean[MEMORY] / covariance[MEMORY, MEMORY]
@@ -157,7 +171,7 @@ def describe(axes: Array, known: Array) -> tuple[Array, Array]:
     for group in range(2):
         if weight[group]:
             values[_NOISE[3 * group]] = math.sqrt(noise[group] / weight[group])
-    values[_MEMORY] = memory / certainty
+    values[_MEMORY], deviations[_MEMORY] = memory / certainty, 1 / math.sqrt(certainty)
     for slot in range(len(values)):
         values[slot] = min(max(values[slot], LIMITS[slot, 0]), LIMITS[slot, 1])
     return values, deviations
@@ -179,6 +193,11 @@ def draw_constants(axes: Array, known: Array, normals: Array, out: Array) -> Non
         out[slot] = min(max(out[slot], LIMITS[slot, 0]), LIMITS[slot, 1])
 
 
+def within_limits(name: str, value: float) -> float:
+    least, most = PARAMETERS[name]["limits"]
+    return float(min(max(value, least), most))
+
+
 def interval(name: str, value: float, deviation: float) -> tuple[float, float]:
     """The 95% interval of a parameter, within its limits."""
     if name in GUSTS and value > 0:
@@ -186,5 +205,4 @@ def interval(name: str, value: float, deviation: float) -> tuple[float, float]:
         low, high = value / factor, value * factor
     else:
         low, high = value - Z95 * deviation, value + Z95 * deviation
-    least, most = PARAMETERS[name]["limits"]
-    return max(low, least), min(high, most)
+    return within_limits(name, low), within_limits(name, high)

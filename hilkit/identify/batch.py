@@ -1,0 +1,164 @@
+"""The prediction-error fit of whole logs: the recursive estimator's step, repeated until it rests."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from hilkit.identify.algebra import add_scaled, inner
+from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, SLICES, UNKNOWNS, filters, slopes
+from hilkit.identify.belief import BIASES, DRAGS, GAINS, WINDS, describe, interval, prior_axes
+from hilkit.identify.posterior import TAIL, latency_probabilities, latency_quantile, step
+from hilkit.identify.samples import Rows, Samples
+from hilkit.kernel.jit import compiled
+from hilkit.sim.predict import parameter_vector
+from hilkit.sim.vehicle import MAX_LATENCY, PARAMETERS, VehicleModel
+from hilkit.state import Array
+
+# Prior deviations, wide enough for any model helicopter. Only the side thrust's matters: at a steady
+# heading no flight can tell it from wind.
+WIDE = {
+    **dict.fromkeys(DRAGS[:3], 1.0),
+    **dict.fromkeys(DRAGS[3:], 15.0),
+    **dict.fromkeys(GAINS[HORIZONTAL:], 100.0),
+    **dict.fromkeys(BIASES[HORIZONTAL:], 1.0),
+    **dict.fromkeys(WINDS, 10.0),
+    "side_thrust": 0.1,
+    "gust_memory": 0.15,
+}
+_MOST_STEPS = 40
+_AT_REST = 0.02  # deviations that a step moves the point by
+_LAGS = 20  # of the error's autocorrelation that the test of whiteness reads
+_NOT_WHITE = 52.4  # chi-squared of that many degrees, exceeded once in 10,000
+_MOST_KURTOSIS = 5.0
+_MOST_WANDER = 2.3  # of a Brownian bridge, exceeded once in 20,000
+_BLOCK_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Posterior:
+    values: dict[str, float]  # every parameter of a vehicle
+    deviations: dict[str, float]
+    spans: dict[str, tuple[float, float]]  # 95% intervals
+    # The axes whose errors are more than the model's gusts and noise could leave.
+    misfits: frozenset[str]
+    # For each velocity whose mean error shifts part way through: the table's number, and the time.
+    shifts: dict[str, tuple[int, float]]
+
+    @property
+    def wind(self) -> tuple[float, float]:
+        return self.values["wind_u"], self.values["wind_v"]
+
+    def doubt(self, name: str) -> float:
+        """Half the width of an interval, as a share of its middle: one or more if it holds zero."""
+        low, high = self.spans[name]
+        return (high - low) / max(abs(high + low), 1e-12)
+
+
+@compiled
+def _signals(columns: Array, counted: Array, bank: Array, coefficients: Array) -> Array:
+    """The whitened columns, then the error through each of the whitener's derivatives."""
+    count, width = columns.shape
+    signals, errors = np.zeros((count, width + len(bank) - 1)), np.empty(count)
+    for row in range(count):
+        errors[row] = inner(columns[row], coefficients)
+        if counted[row]:
+            for back in range(min(row + 1, bank.shape[1])):
+                add_scaled(signals[row], bank[0, back], columns[row - back])
+                for index in range(1, len(bank)):
+                    signals[row, width + index - 1] += bank[index, back] * errors[row - back]
+    return signals
+
+
+def _linearise(axis: np.void, rows: Rows, other_winds: Collection[int]) -> tuple[Array, Array]:
+    """An axis's signals and slopes. Tables in other winds keep only what no wind could explain."""
+    slope = slopes(axis, rows.columns.shape[1])
+    signals = _signals(rows.columns, rows.counted, filters(axis), slope[UNKNOWNS])
+    for table in () if axis["hold"] else other_winds:
+        part = signals[rows.table == table]
+        wind = part[:, INPUTS : INPUTS + 2]
+        signals[rows.table == table] = part - wind @ np.linalg.lstsq(wind, part, rcond=1e-6)[0]
+    return signals, slope
+
+
+def _is_misfit(errors: Array) -> bool:
+    squares = errors @ errors
+    if not squares:
+        return False
+    lags = np.arange(1, min(_LAGS + 1, len(errors)))
+    correlations = np.array([errors[lag:] @ errors[:-lag] for lag in lags]) / squares
+    kurtosis = len(errors) * np.sum(errors**4) / squares**2
+    return bool(len(errors) * correlations @ correlations > _NOT_WHITE or kurtosis > _MOST_KURTOSIS)
+
+
+def _shift(errors: Array) -> int | None:
+    """The row at which the running sum of the errors turns, if it strays further than chance allows."""
+    walk = np.abs(np.cumsum(errors - errors.mean()))
+    return int(walk.argmax()) if walk.max() > _MOST_WANDER * np.sqrt(errors @ errors) else None
+
+
+def _widen(axis: np.void, effects: Array, errors: Array) -> None:
+    """Add the spread that blocks of the data really show to the one that the noise model promised."""
+    starts = np.arange(0, len(errors), max(round(_BLOCK_SECONDS / axis["period"]), 1))
+    moves = np.add.reduceat(effects * errors[:, None], starts) @ axis["covariance"] / axis["variance"]
+    axis["covariance"] += moves.T @ moves
+
+
+def fit_axes(
+    samples: Samples,
+    reference: VehicleModel,
+    free: Mapping[str, float] = WIDE,
+    chosen: Collection[str] = AXES,
+    other_winds: Collection[int] = (),
+    latency: float | None = None,
+) -> Posterior:
+    """Fit the `chosen` axes. `free` has the prior deviation of each parameter that may leave the reference.
+
+    `other_winds` numbers the tables whose wind is not the one sought, and `latency` is given if known.
+    """
+    axes = prior_axes(reference, free, samples.period, samples.hold)
+    axes["rows"] = [
+        rows.counted.sum() * (name in chosen) for name, rows in zip(AXES, samples.axes, strict=True)
+    ]
+    fitted, width = np.flatnonzero(axes["rows"]), samples.period / SLICES
+    grid = np.arange(LATENCIES) * width
+    allowed = grid <= MAX_LATENCY + 1e-9 if latency is None else grid == grid[abs(grid - latency).argmin()]
+    log_prior = np.where(allowed, 0.0, -np.inf)
+    axes["latency"] = allowed.argmax()
+
+    moving = fitted
+    for _ in range(_MOST_STEPS):
+        before = axes["point"].copy()
+        for index in moving:
+            signals, slope = _linearise(axes[index], samples.axes[index], other_winds)
+            step(axes, index, signals.T @ signals, slope, log_prior)
+        deviations = np.sqrt(np.einsum("aii->ai", axes["covariance"]))
+        restless = (abs(axes["point"] - before) > _AT_REST * deviations + 1e-9).any(axis=1)
+        if not restless.any() and len(moving) == len(fitted):
+            break
+        # The axes share the wind and the latency, so all must rest in one and the same round.
+        moving = np.flatnonzero(restless) if restless.any() else fitted
+
+    misfits, shifts = set(), {}
+    for index in fitted:
+        rows = samples.axes[index]
+        signals, slope = _linearise(axes[index], rows, other_winds)
+        weighed = signals[rows.counted] @ slope.T
+        shift = _shift(weighed[:, UNKNOWNS])
+        if shift is not None and index < 3:
+            shifts[AXES[index]] = int(rows.table[rows.counted][shift]), float(rows.time[rows.counted][shift])
+        if shift is not None or _is_misfit(weighed[:, UNKNOWNS]):
+            misfits.add(AXES[index])
+            _widen(axes[index], weighed[:, :UNKNOWNS], weighed[:, UNKNOWNS])
+
+    values, spreads = (
+        dict(zip(PARAMETERS, part.tolist(), strict=True))
+        for part in describe(axes, parameter_vector(reference))
+    )
+    probabilities = latency_probabilities(axes, log_prior)
+    low, values["latency"], high = (
+        min(round(latency_quantile(probabilities, share) * width, 4), MAX_LATENCY)
+        for share in (TAIL, 0.5, 1 - TAIL)
+    )
+    spans = {name: interval(name, values[name], spreads[name]) for name in PARAMETERS}
+    return Posterior(values, spreads, spans | {"latency": (low, high)}, frozenset(misfits), shifts)
