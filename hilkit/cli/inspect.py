@@ -16,8 +16,9 @@ def command(path: Path, columns: Path | None, as_json: bool) -> None:
 
     LOG is a hilkit log, a PX4 ULog, an ArduPilot DataFlash log (binary or text), a MAVLink tlog or a CSV.
     """
-    from hilkit.logs.summary import summarise, summary_text
+    from hilkit.report.inspection import summarise, summary_text, try_fit
 
+    output.announce_compiling()
     log = log_options.read(path, columns)
-    summary = summarise(log)
-    output.finish(summary_text(log, summary), summary, as_json)
+    summary = summarise(log, try_fit(log.table))
+    output.finish(log_options.printable(summary_text(log, summary)), summary, as_json)

@@ -32,3 +32,8 @@ def check_output(path: Path, log: Path) -> None:
     check_writable(path)
     if path.exists() and log.exists() and path.samefile(log):
         raise InputError(f"cannot write {path}: it is the log that is being read")
+
+
+def printable(text: str) -> str:
+    """Text from a file, with nothing left that a terminal would obey."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)

@@ -38,7 +38,7 @@ def align(recording: Recording) -> FlightTable:
     for quantity, stream in streams.items():
         if quantity not in ("airborne", "resets") and len(time):
             holds = quantity in ("actions", "excitation")
-            values, stretch = _resample(stream, time, period, holds)
+            values, stretch = resample(stream, time, period, holds)
             if quantity.endswith(("velocity", "position")) and np.mean(stretch[wanted] >= 0) < 0.5:
                 notes.append(f"{stream.source} covers under half of the flight and was left out")
                 continue
@@ -89,7 +89,7 @@ def _held(stream: Stream, time: Array, before: float) -> Array:
     return np.append(before, stream.values[:, 0])[np.searchsorted(stream.time, time, side="right")]
 
 
-def _resample(stream: Stream, time: Array, period: float, holds: bool) -> tuple[Array, Array]:
+def resample(stream: Stream, time: Array, period: float, holds: bool) -> tuple[Array, Array]:
     """Values at each time, and the number of the unbroken stretch that they come from: NaN and -1 in a gap.
 
     A command holds until the next, so a row has its mean over the row's period. A measurement is

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from hilkit.errors import InputError
 from hilkit.logs.export import write_csv
 from hilkit.logs.read import open_log
-from hilkit.logs.summary import summarise, summary_text
 from hilkit.logs.writer import FlightLog, TickRecord
+from hilkit.report.inspection import Trial, summarise, summary_text
 from tools import sample_logs
 
 FORMATS = ("dataflash", "text", "ulog", "tlog", "csv", "hilkit")
@@ -29,7 +29,7 @@ def read(tmp_path_factory):
             log = open_log(path)
         except InputError:
             return None
-        assert summary_text(log, summarise(log))
+        assert summary_text(log, summarise(log, Trial(log.table, None, "untried")))
         table = log.table
         assert (np.diff(table.time) > 0).all()
         present = np.isfinite(np.hstack([table.observations, table.actions]))

@@ -1,12 +1,18 @@
 """What `inspect` says of a log, as data and as text."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from hilkit.errors import InputError, RunError
+from hilkit.identify.fit import fit
+from hilkit.identify.result import AXIS_NAMES, Fit
 from hilkit.logs.columns import ColumnMap
 from hilkit.logs.read import Log, open_log
+from hilkit.logs.table import FlightTable
 
+SIGNAL_HEADER = ("signal", "from", "samples", "rate", "gaps")
+_TRIAL_SECONDS = 1800.0  # of flight that the trial fit uses at most
 _LISTED_SEGMENTS = 6
 _FORMATS = {
     "hilkit": "hilkit flight log",
@@ -18,33 +24,72 @@ _FORMATS = {
 }
 
 
+@dataclass(frozen=True)
+class Trial:
+    """Whether a log can be fitted is found out by trying."""
+
+    table: FlightTable  # the part that was tried
+    fit: Fit | None
+    reason: str
+
+
 def inspect_log(path: Path | str, columns: Path | str | ColumnMap | None = None) -> dict[str, Any]:
     """The object that `hilkit inspect --json` prints."""
-    return summarise(open_log(path, columns))
+    log = open_log(path, columns)
+    return summarise(log, try_fit(log.table))
+
+
+def try_fit(table: FlightTable) -> Trial:
+    if table.refusal:
+        return Trial(table, None, table.refusal)
+    table = _first_seconds(table, _TRIAL_SECONDS)
+    try:
+        result = fit(table)
+    except (InputError, RunError) as error:
+        return Trial(table, None, str(error))
+    found = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if verdict.identified]
+    lost = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if not verdict.identified]
+    axes = f"{', '.join(found) or 'no whole axis'}, but not {', '.join(lost)}" if lost else "all six axes"
+    return Trial(table, result, f"{table.airborne_seconds:.1f} s of flight identify {axes}")
+
+
+def _first_seconds(table: FlightTable, seconds: float) -> FlightTable:
+    """The table as far as this much flight."""
+    segments, rows = [], round(seconds / table.period)
+    for segment in table.segments:
+        if rows > 1:
+            segments.append(slice(segment.start, min(segment.stop, segment.start + rows)))
+        rows -= segment.stop - segment.start
+    kept = slice(segments[-1].stop)
+    return replace(
+        table,
+        time=table.time[kept],
+        observations=table.observations[kept],
+        actions=table.actions[kept],
+        excitation=None if table.excitation is None else table.excitation[kept],
+        segments=tuple(segments),
+    )
 
 
 def format_name(log: Log) -> str:
     return _FORMATS[log.table.format]
 
 
-def summarise(log: Log) -> dict[str, Any]:
-    """Times are in s from the table's first row."""
+def summarise(log: Log, trial: Trial) -> dict[str, Any]:
+    """Times are on the log's clock."""
     table = log.table
-    reason = f"{table.airborne_seconds:.1f} s of flight at {1 / table.period:.4g} Hz"
-    if table.missing:
-        reason += f"; what depends on {', '.join(table.missing)} cannot be identified"
     return {
         "format": table.format,
         "vehicle": table.vehicle,
         "duration": log.duration,
-        "fittable": table.refusal is None,
-        "reason": table.refusal or reason,
+        "fittable": trial.fit is not None,
+        "reason": trial.reason,
         "rows": len(table.time),
         "rate": 1 / table.period,
         "missing": list(table.missing),
         "airborne_seconds": table.airborne_seconds,
         "segments": [
-            [float(table.time[row] - table.time[0]) for row in (segment.start, segment.stop - 1)]
+            [float(table.time[row]) for row in (segment.start, segment.stop - 1)]
             for segment in table.segments
         ],
         "signals": {quantity: asdict(signal) for quantity, signal in log.signals.items()},
@@ -70,9 +115,6 @@ def signal_rows(log: Log) -> list[tuple[str, str, str, str, str]]:
     ]
 
 
-SIGNAL_HEADER = ("signal", "from", "samples", "rate", "gaps")
-
-
 def summary_text(log: Log, summary: dict[str, Any]) -> str:
     table = log.table
     spans = [f"{start:.1f}-{end:.1f}" for start, end in summary["segments"]]
@@ -90,20 +132,15 @@ def summary_text(log: Log, summary: dict[str, Any]) -> str:
     facts += [("missing", " ".join(table.missing))] if table.missing else []
     details = {check.detail for check in table.checks}
     blocks = [
-        aligned(facts),
-        aligned([SIGNAL_HEADER, *signal_rows(log)]) if log.signals else "",
-        aligned([(check.name, check.status, check.detail) for check in table.checks]),
+        _aligned(facts),
+        _aligned([SIGNAL_HEADER, *signal_rows(log)]) if log.signals else "",
+        _aligned([(check.name, check.status, check.detail) for check in table.checks]),
         "\n".join(f"Note: {note}." for note in table.notes if note not in details),
         f"{'Can be fitted' if summary['fittable'] else 'Cannot be fitted'}: {summary['reason']}.",
     ]
-    return printable("\n\n".join(filter(None, blocks)))
+    return "\n\n".join(filter(None, blocks))
 
 
-def aligned(rows: list[Any]) -> str:
+def _aligned(rows: list[Any]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def printable(text: str) -> str:
-    """Text from a file, with nothing left that a terminal would obey."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else "?" for letter in text)
