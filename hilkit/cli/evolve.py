@@ -1,12 +1,8 @@
 """`hilkit evolve`."""
 
 import secrets
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,11 +10,15 @@ import click
 
 from hilkit.cli import options
 from hilkit.cli.output import announce_compiling, finish, note, progress
+from hilkit.cli.stopping import stopped_by_signals
 from hilkit.errors import InputError, RunError
 from hilkit.files import check_writable, unused_path
 
 if TYPE_CHECKING:
     from hilkit.evolve.run import Evolution, Progress
+
+
+_SCORE_KEYS = ("episodes", "crashes", "mean_return", "std_return", "crash_rate_bound")
 
 
 def _choice(name: str, choices: str, text: str, default: str | None = None) -> Any:
@@ -60,7 +60,7 @@ def _count(name: str, text: str, default: int | None = None) -> Any:
     "--checkpoint",
     type=options.FILE,
     metavar="FILE",
-    help="Save the search here, and resume it if it exists. By default POLICY.checkpoint.json, until the end.",
+    help="Save the search here, and resume it if it exists. By default a temporary POLICY.checkpoint.json.",
 )
 @click.option("--plot", type=options.FILE, metavar="FILE", help="The learning curve; by default POLICY.png.")
 @click.option("--no-plot", is_flag=True, help="Draw no learning curve.")
@@ -108,7 +108,7 @@ def command(
     )
 
     announce_compiling()
-    with _interruptions() as interrupted, progress("Evolving") as update:
+    with stopped_by_signals() as interrupted, progress("Evolving") as update:
 
         def watch(now: "Progress") -> bool:
             update(now.share, f"best return {now.best:,.1f}")
@@ -136,26 +136,10 @@ def _check_paths(output: Path, checkpoint: Path, plot: Path | None, vehicle: Pat
         raise InputError("the policy, the checkpoint, the plot and the vehicle must be different files")
 
 
-@contextmanager
-def _interruptions() -> Iterator[threading.Event]:
-    """Turn a first Ctrl-C into a request to stop between generations. A second stops at once."""
-    asked = threading.Event()
-
-    def ask(number: int, frame: Any) -> None:
-        asked.set()
-        signal.signal(signal.SIGINT, usual)
-
-    usual = signal.signal(signal.SIGINT, ask)
-    try:
-        yield asked
-    finally:
-        signal.signal(signal.SIGINT, usual)
-
-
 def _conclude(
     evolution: "Evolution", output: Path, plot: Path | None, checkpoint: Path, seconds: float, as_json: bool
 ) -> None:
-    first, last, score = evolution.curve[0], evolution.curve[-1], evolution.score
+    first, last, score, floor = evolution.curve[0], evolution.curve[-1], evolution.score, evolution.floor
     weights = int((evolution.network.weights != 0).sum())
     lines = [f"Resumed from {checkpoint} at {evolution.resumed_at:,} evaluations."] * bool(
         evolution.resumed_at
@@ -168,9 +152,9 @@ def _conclude(
             f"On {score.episodes:,} unseen episodes: mean return {score.mean_return:,.1f}, "
             f"standard deviation {score.std_return:,.1f}, {score.crashes:,} crashed."
         )
-    if score and score.floor and not score.crashes:
-        excess = -score.mean_return / score.floor - 1
-        lines.append(f"The floor is a cost of {score.floor:,.1f}; this policy costs {excess:+.1%}.")
+    if score and floor and not score.crashes:
+        ratio = -score.mean_return / floor
+        lines.append(f"The floor is {-floor:,.1f}; the policy costs {ratio:,.3f} times as much.")
     lines.append(f"Saved {output} ({weights} weights)" + (f" and {plot}." if plot else "."))
     result = {
         "policy": output,
@@ -182,7 +166,8 @@ def _conclude(
         "resumed_at": evolution.resumed_at,
         "finished": evolution.finished,
         "seconds": seconds,
-        **(asdict(score) if score else {}),
+        **{key: getattr(score, key, None) for key in _SCORE_KEYS},
+        "floor_cost": floor,
         "curve": [review._asdict() for review in evolution.curve],
     }
     finish("\n".join(lines), result, as_json)

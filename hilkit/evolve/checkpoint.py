@@ -26,7 +26,7 @@ def opened_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
     """Yield a checkpoint's content. Whatever the caller then finds missing or misshapen is damage."""
     content = read_bytes(path, MAX_CHECKPOINT_BYTES, "checkpoint")
     try:
-        record = json.loads(content)
+        record = json.loads(content, parse_constant=_only_infinity)
         if record["format"] != FORMAT:
             raise ValueError(record["format"])
         if record["version"] > FORMAT_VERSION:
@@ -38,6 +38,13 @@ def opened_checkpoint(path: Path) -> Iterator[dict[str, Any]]:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{path} is not a checkpoint, or is damaged; delete it to start afresh") from None
+
+
+def _only_infinity(name: str) -> float:
+    """A member that has not flown yet costs infinity; no sound run holds NaN."""
+    if name != "Infinity":
+        raise ValueError(name)
+    return float(name)
 
 
 def saved_seed(path: Path) -> int:

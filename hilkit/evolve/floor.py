@@ -25,7 +25,7 @@ def floor_costs(episodes: Array, steps: int = EPISODE_STEPS) -> Array:
 
 
 def mean_floor(episodes: Array, steps: int = EPISODE_STEPS) -> float | None:
-    """The mean floor of these very episodes, or None if wind or lift change in them or hover is impossible."""
+    """The mean floor of these very episodes, or None if wind or lift change or hover is impossible."""
     if any(episodes[name].any() for name in _CHANGES):
         return None
     try:

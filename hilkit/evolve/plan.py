@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from hilkit.errors import InputError
+from hilkit.evolve.linear import linearise
 from hilkit.evolve.lqg import lqg_prototype
 from hilkit.evolve.networks import expert_network, linear_network, single_layer_network, with_hidden_layer
 from hilkit.evolve.objective import Objective
@@ -24,7 +25,7 @@ _LIMITS = {
     "evaluations": (1, 10**9),
     "population": (4, 1024),
     "episodes": (1, 1024),
-    "steps": (20, EPISODE_STEPS),
+    "steps": (4, EPISODE_STEPS),
     "hidden": (1, 64),
     "runs": (1, 256),
     "validation_episodes": (1, 100_000),
@@ -93,6 +94,7 @@ class Plan:
 
 def first_prototype(plan: Plan, objective: Objective, generator: np.random.Generator) -> Prototype:
     """The network that a completed plan starts from."""
+    linearise(objective.ordinary(4, np.random.default_rng(0)))  # refuses a vehicle that cannot hover
     if isinstance(plan.start, Prototype):
         prototype = plan.start
     elif isinstance(plan.start, Network):

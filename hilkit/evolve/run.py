@@ -22,6 +22,7 @@ from hilkit.evolve.searches import SEARCHES
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy
+from hilkit.sim.evaluate import Evaluation
 from hilkit.sim.rollout import rollout
 from hilkit.sim.vehicle import PARAMETERS, VehicleModel
 from hilkit.state import EPISODE_STEPS, Array
@@ -46,21 +47,13 @@ class Progress(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Score:
-    episodes: int
-    crashes: int
-    mean_return: float
-    std_return: float
-    floor: float | None  # a cost, for these very episodes
-
-
-@dataclass(frozen=True)
 class Evolution:
     network: Network  # the champion, which is the start if nothing beat that
     model: VehicleModel
     plan: Plan  # with its defaults filled in
     curve: tuple[Review, ...]
-    score: Score | None
+    score: Evaluation | None  # on the final episodes
+    floor: float | None  # the least mean cost of those episodes, where that is known
     finished: bool  # or else stopped early
     resumed_at: int  # evaluations that came from a checkpoint
 
@@ -108,17 +101,12 @@ def evolve(
     run.save()
     if run.search.evaluations > run.curve[-1].evaluations:
         run.review()  # after saving, so that a stop leaves no trace on the resumed run
-    score = final_score(run.champion, validator, run.plan) if run.plan.final_episodes else None
-    return Evolution(
-        run.champion, model, run.plan, tuple(run.curve), score, run.search.progress >= 1, resumed_at
-    )
-
-
-def final_score(network: Network, objective: Objective, plan: Plan) -> Score:
-    episodes = objective.ordinary(plan.final_episodes, np.random.default_rng([plan.seed, _FINAL]))
-    returns, _, crashed = rollout(network, episodes, threads=objective.threads)
-    floor = mean_floor(episodes)
-    return Score(len(episodes), int(crashed.sum()), float(returns.mean()), float(returns.std()), floor)
+    score = floor = None
+    if run.plan.final_episodes:
+        episodes = validator.ordinary(run.plan.final_episodes, np.random.default_rng([run.plan.seed, _FINAL]))
+        score, floor = Evaluation(rollout(run.champion, episodes, threads=threads)), mean_floor(episodes)
+    finished = run.search.progress >= 1
+    return Evolution(run.champion, model, run.plan, tuple(run.curve), score, floor, finished, resumed_at)
 
 
 class _Run:
@@ -192,7 +180,7 @@ class _Run:
             for name, value in saved["job"].items():
                 if job[name] != value:
                     raise InputError(
-                        f"the checkpoint {path} is of another run, whose {name} was {value}, not {job[name]}: "
+                        f"the checkpoint {path} is of a run whose {name} was {value}, not {job[name]}: "
                         "repeat that run's settings, or delete the file"
                     )
             self.search.restore(saved["search"])

@@ -26,7 +26,7 @@ _REVIEWS = 20  # how often in a search its contenders are validated
 
 
 class Search(Protocol):
-    """Made from a completed plan, a prototype, an objective and the generator that it draws everything from."""
+    """Made from a completed plan, a prototype, an objective and the generator of all its draws."""
 
     evaluations: int  # candidates scored so far
     review_period: int  # evaluations between validations

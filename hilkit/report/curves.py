@@ -33,8 +33,10 @@ def learning_curve(evolution: Evolution) -> Figure:
             crashes = f", {score.crashes} crashed" if score.crashes else ""
             label = f"final score on {score.episodes:,} unseen episodes: {-score.mean_return:,.1f}{crashes}"
             axes.plot(evaluations[-1], -score.mean_return, "D", color=COLOURS[1], label=label)
-        if score and score.floor:
-            axes.axhline(score.floor, color=COLOURS[6], linestyle="--", label=f"floor: {score.floor:,.1f}")
+        if evolution.floor:
+            axes.axhline(
+                evolution.floor, color=COLOURS[6], linestyle="--", label=f"floor: {evolution.floor:,.1f}"
+            )
         if 0 < axes.dataLim.ymin * _MOST_LINEAR_RANGE < axes.dataLim.ymax:
             axes.set_yscale("log")
             axes.yaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter=whole)
