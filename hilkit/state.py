@@ -32,6 +32,10 @@ OBSERVATION_LIMITS = (SPEED_LIMIT,) * 3 + (POSITION_LIMIT,) * 3 + (RATE_LIMIT,) 
 # A crash costs this for every step that the episode had left.
 CRASH_STEP_COST = 3 * (POSITION_LIMIT**2 + SPEED_LIMIT**2 + RATE_LIMIT**2) + 1 - MIN_QW**2
 
+# Multiplying by a quaternion from the left is multiplying by this matrix of its parts.
+_PRODUCT_ORDER = np.array([[3, 2, 1, 0], [2, 3, 0, 1], [1, 0, 3, 2], [0, 1, 2, 3]])
+_PRODUCT_SIGNS = np.array([[1, -1, 1, 1], [1, 1, -1, 1], [-1, 1, 1, 1], [-1, -1, -1, 1]], float)
+
 
 def reward(observation: ArrayLike) -> Any:
     """Minus the sum of squares along the last axis."""
@@ -40,15 +44,8 @@ def reward(observation: ArrayLike) -> Any:
 
 def multiply(first: ArrayLike, second: ArrayLike) -> Array:
     """The product of quaternions [..., 4]."""
-    ax, ay, az, aw = np.moveaxis(np.asarray(first, float), -1, 0)
-    bx, by, bz, bw = np.moveaxis(np.asarray(second, float), -1, 0)
-    parts = (
-        aw * bx + ax * bw + ay * bz - az * by,
-        aw * by - ax * bz + ay * bw + az * bx,
-        aw * bz + ax * by - ay * bx + az * bw,
-        aw * bw - ax * bx - ay * by - az * bz,
-    )
-    return np.stack(parts, axis=-1)
+    matrix = np.asarray(first, float)[..., _PRODUCT_ORDER] * _PRODUCT_SIGNS
+    return (matrix @ np.asarray(second, float)[..., None])[..., 0]
 
 
 def conjugate(attitude: ArrayLike) -> Array:

@@ -1,6 +1,6 @@
 """The benchmark's rollouts in JAX: `jit` over `scan`, float32, written for speed on a CPU.
 
-Every state is an array over helicopters, which XLA fuses and vectorises better than `vmap` over small vectors.
+Every state is an array over helicopters, which XLA vectorises better than `vmap` over small vectors.
 """
 
 from functools import partial

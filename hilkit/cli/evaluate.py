@@ -57,8 +57,9 @@ def command(
 
     place = f" in wind {wind[0]:g},{wind[1]:g}" if wind else ""
     place += "" if latency is None else f" with {1000 * latency:g} ms of latency"
+    place += ", roughened" if vehicle and conditions == "rough" else ""
     rows = {
-        "Policy": f"{loaded.name} on {model.name}{', rough' * (bool(vehicle) and conditions == 'rough')}{place}",
+        "Policy": f"{loaded.name} on {model.name}{place}",
         "Episodes": f"{result.episodes:,}" + " (interrupted)" * (result.episodes < episodes),
         "Return": f"{result.mean_return:.1f} +-{result.mean_error:.1f} (95%); "
         f"median {result.median_return:.1f}, standard deviation {result.std_return:.1f}",

@@ -64,6 +64,7 @@ def _choice(*names: str) -> click.Choice[str]:
 @click.option(
     "--trial-seconds", type=options.Finite(1, 590), metavar="S", help="Of each policy; 15 by default."
 )
+@click.option("--population", type=options.FILE, metavar="FILE", help="With eant: go on from this one.")
 @click.option(
     "--watch", type=options.FILE, metavar="DIR", help="Test and fly ONNX files dropped in this folder."
 )
@@ -99,6 +100,7 @@ def _fly(link: LinkOptions | None, given: dict[str, Any], as_json: bool, stack: 
     from hilkit.cli.fly_view import FlightView
     from hilkit.flight.session import FlightOptions, fly, new_log_path
     from hilkit.flight.simulated import SimulatedVehicle
+    from hilkit.sim.vehicle import TEMPEST
     from hilkit.sim.vehicle_file import load_vehicle, vehicle_document
 
     model = load_vehicle(given["vehicle"]) if given["vehicle"] else None
@@ -126,7 +128,7 @@ def _fly(link: LinkOptions | None, given: dict[str, Any], as_json: bool, stack: 
             link,
             policies=[setup.policy, setup.fallback],
             model=model,
-            truth=truth,
+            truth=truth or TEMPEST,
             seed=given["seed"],
             speed=given["speed"],
             duration=given["duration"],
@@ -184,6 +186,7 @@ def _setup(
     needs = {
         "--policy DIR": (is_library, ("select",)),
         "--one-shot": (given["one_shot"], ("wind", "complete")),
+        "--population": (given["population"], ("eant",)),
     }
     needs |= {
         f"--{name.replace('_', '-')}": (given[name], ("select",)) for name in ("select_by", "trial_seconds")
@@ -194,7 +197,10 @@ def _setup(
 
     fallback = load_policy(given["fallback"])
     policy = fallback if named is None or is_library else load_policy(named)
-    chosen = {name: given[name] for name in ("one_shot", "select_by", "trial_seconds") if given[name]}
+    if adapt == "eant":
+        _ = policy.network  # refuses, before the flight, a graph that no correction can be joined to
+    settings = ("one_shot", "select_by", "trial_seconds", "population")
+    chosen = {name: given[name] for name in settings if given[name]}
     strategy = Adaptation(adapt, library=load_library(Path(named)) if is_library else (), **chosen).strategy()
     if given["watch"]:
         strategy = Watching(stack.enter_context(closing(Inbox(given["watch"]))), strategy)
@@ -223,10 +229,11 @@ def _stopped_by_signals() -> Iterator[threading.Event]:
 
 def _summary_text(summary: "FlightSummary", seed: int) -> str:
     (u, v), (u_sd, v_sd) = summary.wind.wind, summary.wind.deviation
+    cost = -summary.total_return / max(summary.steps, 1)
     swaps = ", ".join(f"{swap.policy} at {swap.time:.1f} s" for swap in summary.swaps)
     rows = {
         "Flight": f"{summary.ending.reason} after {summary.steps / 10:g} s in control (seed {seed})",
-        "Return": f"{summary.total_return:.1f}, a cost of {-summary.total_return / max(summary.steps, 1):.4f} a step",
+        "Return": f"{summary.total_return:.1f}, a cost of {cost:.4f} a step",
         "Wind": f"{u:.2f} +-{2 * u_sd:.2f}, {v:.2f} +-{2 * v_sd:.2f} m/s (95%)",
         "Policy": summary.policy + (f"; swaps: {swaps}" if swaps else ""),
         "Guard": f"stepped in {summary.interventions} times" if summary.interventions else "never stepped in",

@@ -1,6 +1,7 @@
 """The adaptation strategies by name."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from hilkit.errors import InputError
 from hilkit.flight.pilot import Strategy
@@ -16,6 +17,7 @@ class Adaptation:
     library: tuple[Policy, ...] = ()  # for select; by default robust and precise
     select_by: str = "trial"  # or model
     trial_seconds: float = 15.0
+    population: Path | None = None  # for eant: a saved one to go on from
 
     def strategy(self) -> Strategy | None:
         if self.name == "off":
@@ -31,4 +33,8 @@ class Adaptation:
             if self.select_by == "model":
                 return SelectByModel(library)
             return SelectByTrial(library, round(10 * self.trial_seconds))
+        if self.name == "eant":
+            from hilkit.flight.eant import eant_strategy
+
+            return eant_strategy(self.population)
         raise InputError(f"there is no adaptation named {self.name!r}")

@@ -69,7 +69,7 @@ class Guard(NamedTuple):
 
 
 def _spread() -> Array:
-    """Fixed corners of the uncertainty, in opposite pairs. Predictions are then a smooth function of the state."""
+    """Corners of the uncertainty, in opposite pairs. They are fixed, so that verdicts do not flicker."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (LANES // 2, len(AXES), UNKNOWNS + 1))
     return np.stack([signs, -signs], axis=1).reshape(LANES, len(AXES), -1) * (
         [1.5] * UNKNOWNS + [_GUST_SHARE]

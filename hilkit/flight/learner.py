@@ -32,7 +32,8 @@ def run_here(job: Callable[..., Result], *arguments: Any) -> Future[Result]:
 class Learner:
     """Hands jobs to the process from a thread, and starts a new process if the last one died."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = 19, longest_job: float = LONGEST_JOB) -> None:
+        self._niceness, self._longest_job = niceness, min(longest_job, threading.TIMEOUT_MAX)
         self._jobs: queue.SimpleQueue[tuple[Future[Any], bytes] | None] = queue.SimpleQueue()
         self._process: subprocess.Popen[bytes] | None = None
         self._starting = threading.Lock()
@@ -60,7 +61,8 @@ class Learner:
                     env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": path},
                     process_group=0,  # Ctrl-C is the flight's to handle
                 )
-                os.setpriority(os.PRIO_PROCESS, self._process.pid, 19)
+                niceness = os.getpriority(os.PRIO_PROCESS, 0) + self._niceness
+                os.setpriority(os.PRIO_PROCESS, self._process.pid, min(niceness, 19))
             return self._process
 
     def _serve(self) -> None:
@@ -79,7 +81,7 @@ class Learner:
     def _ask(self, message: bytes) -> Any:
         process = self._running()
         assert process.stdin and process.stdout
-        deadline = threading.Timer(LONGEST_JOB, process.kill)
+        deadline = threading.Timer(self._longest_job, process.kill)
         deadline.daemon = True
         deadline.start()
         try:

@@ -15,7 +15,7 @@ from hilkit.sim.conditions import draw_episodes
 from hilkit.sim.vehicle import PARAMETERS, VehicleModel
 from hilkit.state import EPISODE_STEPS, PERIOD, Array
 
-_EVOLVING_SECONDS = 3.0  # what a job is taken to last on a simulated clock
+_EVOLVING_SECONDS = 1.0  # what a job is taken to last on a simulated clock
 _VEHICLES = 512  # drawn from the fit to evolve on
 _LEAST_GAIN = 0.02  # a swap must promise this share
 _EXCITATION = np.array([0.02, 0.02, 0.01, 0.02])  # the rudder has twice the others' effect
@@ -54,7 +54,7 @@ class ModelBased:
 
     complete: bool = True
     incremental: bool = True
-    evaluations: int = 3200
+    evaluations: int = 640
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
         if not pilot.crew.simulated_delays:

@@ -19,7 +19,7 @@ TEST_STEPS = 600
 SETTLING_STEPS = 20  # after a swap, before costs count
 
 _START_STEPS = 100  # of a test, which a policy that has settled in shadow is spared
-_SHADOW_STEPS = 30
+_SHADOW_STEPS = 20
 _PROBATION_STEPS, _REVIEW_STEPS = 300, 50
 _WEATHER = 6.0  # gusts alone rarely raise the mean cost of n steps by a share of this over √n
 

@@ -80,7 +80,7 @@ class HoverVectorEnv(VectorEnv[Array, Array, Array]):
         return _running(self._fleet).observations.copy(), {}
 
     def _restart(self, which: Array) -> None:
-        if count := np.count_nonzero(which):
+        if count := int(which.sum()):
             _running(self._fleet).restart(which, draw_episodes(self.model, count, self.np_random))
             self._ended = self._ended & ~which
 
