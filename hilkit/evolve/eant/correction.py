@@ -22,7 +22,7 @@ SIGNALS = (*OBSERVATIONS, *(f"last_{name}" for name in ACTIONS), *(f"base_{name}
 _CENTRES = (0.0,) * len(OBSERVATIONS) + HOVER_ACTION * 2
 _SCALES = (1.0,) * 9 + (10.0,) * 3 + (5.0,) * 8
 # Each output starts on its own axis, and links across axes have to grow.
-_AXES = {
+AXES = {
     "aileron": ("v", "y", "p", "qx"),
     "elevator": ("u", "x", "q", "qy"),
     "rudder": ("r", "qz"),
@@ -34,7 +34,7 @@ VARIATION = Variation(structural=0.1, max_genes=80, min_step_size=0.002)
 def no_correction() -> Genome:
     """The genome from which all corrections descend. Its outputs are zero."""
     genes = []
-    for output, (action, observed) in enumerate(_AXES.items()):
+    for output, (action, observed) in enumerate(AXES.items()):
         inputs = [SIGNALS.index(name) for name in (*observed, f"last_{action}", f"base_{action}")]
         leaves = [Gene(Kind.BIAS), *(Gene(Kind.INPUT, index) for index in inputs)]
         genes += [Gene(Kind.NEURON, output, len(leaves)), *leaves]
@@ -44,6 +44,12 @@ def no_correction() -> Genome:
 
 def correction_breeder(random: np.random.Generator, ancestors: Sequence[Genome] = ()) -> Breeder:
     return Breeder(list(ancestors) or [no_correction()], random, VARIATION)
+
+
+def signal_sizes(observations: Array, actions: Array) -> Array:
+    """The root mean square of each signal over a stretch of flight. The base's commands are about as sent."""
+    signals = (np.hstack([observations, actions, actions]) - _CENTRES) * _SCALES
+    return np.sqrt(np.square(signals).mean(axis=0))
 
 
 def corrected(base: Network, genome: Genome) -> Network:
