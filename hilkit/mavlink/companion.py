@@ -21,7 +21,8 @@ from hilkit.mavlink.telemetry import Motion
 from hilkit.state import PERIOD, Array
 
 HUNG_AFTER = 0.35  # s without a command from the loop
-_AWAY = 0.015  # s for which the loop may leave the link unread before the keeper reads it
+KEEPER_PERIOD = 0.02  # s
+_AWAY = 0.003  # s for which the loop may leave the link unread before the keeper reads it
 
 
 class Companion:
@@ -35,7 +36,7 @@ class Companion:
         authority: Authority,
         close: Callable[[], None],
         log_for: float | None = None,
-        keeper_period: float | None = 0.02,
+        keeper_period: float | None = KEEPER_PERIOD,
     ) -> None:
         """`log_for` ends a flight that can never be handed over, after so many seconds."""
         self._authority, self._remote, self._steering = authority, authority.remote, authority.steering
@@ -113,7 +114,7 @@ class Companion:
 
     def _tick_is_due(self) -> bool:
         state = self._remote.state
-        early = min(0.5 / max(state.slowest.rate, 10.0), PERIOD / 2) - 1e-4
+        early = min(0.5 / (state.slowest.rate or 50.0), PERIOD / 2) - 1e-4  # the nearest state to the tick
         return self._remote.state_is_fresh and state.stamp >= self._next_stamp - early
 
     def _serve(self, block: bool) -> None:

@@ -9,7 +9,8 @@ from hilkit.logs.swash import ardupilot_mixer, px4_mixer
 from hilkit.mavlink import constants as mav
 from hilkit.mavlink import px4_physics
 from hilkit.mavlink.airframe import Airframe
-from hilkit.mavlink.companion import Companion
+from hilkit.mavlink.ardupilot_physics import ArduPilotPhysics
+from hilkit.mavlink.companion import KEEPER_PERIOD, Companion
 from hilkit.mavlink.control import Response
 from hilkit.mavlink.crew import Crew, run_up_time
 from hilkit.mavlink.discovery import Operator, claims_our_physics, find_vehicle
@@ -38,7 +39,7 @@ def open_vehicle(
     *,
     policies: Sequence[Policy],
     model: VehicleModel | None = None,
-    truth: VehicleModel = TEMPEST,
+    truth: VehicleModel | None = None,
     seed: int | None = None,
     speed: float = 1.0,
     duration: float | None = None,
@@ -51,33 +52,49 @@ def open_vehicle(
     `policies` are all that may fly it, the fallback included, and `model` is its vehicle file. With
     `options.hil`, `truth`, `seed` and `speed` set the physics. Waits end when `stop()` is true.
     """
-    operator = Operator(say, stop, options.patience)
-    response = Response(TEMPEST if options.hil or model is None else model)
     with contextlib.ExitStack() as opened:
         link = _open_link(options)
         opened.callback(link.close)
         world: World = WallClock(link)
         physics = None
         if options.hil:
-            settings = ServeOptions(options.hil, options.at, model=truth, seed=seed, speed=speed)
+            settings = ServeOptions(options.hil, options.at, model=truth or TEMPEST, seed=seed, speed=speed)
             physics, world = _open_world(settings, link, options.patience)
             opened.callback(physics.close)
-            clearance = recorded_clearance(policies)
-        else:
-            clearance = clearance_on(model, policies)  # first, since nothing serves the link meanwhile
         if tlog is not None:
             link.tlog = TlogWriter(tlog, world.now)
+        operator = Operator(say, stop, options.patience)
+        authority = identify(link, world, options, operator, policies, model, physics)
+        can_fly = authority.simulated or (authority.remote.stack.known and not authority.clearance.objections)
+        keeper_period = px4_physics.STEP / 2 if isinstance(world, BoardInTheLoop) else KEEPER_PERIOD
+        return Companion(authority, opened.pop_all().close, None if can_fly else duration, keeper_period)
 
-        autopilot = {"px4": mav.PX4, "ardupilot": mav.ARDUPILOT}.get(options.hil or "")
+
+def identify(
+    link: Link,
+    world: World,
+    options: LinkOptions,
+    operator: Operator,
+    policies: Sequence[Policy],
+    model: VehicleModel | None = None,
+    physics: PhysicsSide | None = None,
+) -> Authority:
+    """Find the vehicle on an open link, and the rules under which it may be flown."""
+    if physics is not None:
+        autopilot = mav.PX4 if options.hil == "px4" else mav.ARDUPILOT
         remote = Remote(link, world, find_vehicle(link, world, operator, options.system, autopilot), operator)
-        authority: Authority
-        if physics is not None:
-            authority = _crew(remote, physics, response, clearance, options.commands)
-        else:
-            authority = choose_authority(remote, response, policies, clearance, options.commands)
-        hopeless = not authority.simulated and (clearance.objections or not remote.stack.known)
-        keeper_period = px4_physics.STEP / 2 if isinstance(world, BoardInTheLoop) else 0.02
-        return Companion(authority, opened.pop_all().close, duration if hopeless else None, keeper_period)
+        return _crew(remote, physics, recorded_clearance(policies), options.commands)
+
+    response = Response(model or TEMPEST)
+    clearance = clearance_on(model, policies)  # first, since nothing serves the link meanwhile
+    remote = Remote(link, world, find_vehicle(link, world, operator, options.system), operator)
+    if claims_our_physics(remote.heartbeat) and remote.until(lambda: remote.is_plain_vehicle, 3.0):
+        operator.say(f"Found hilkit's simulator as vehicle {remote.system}.")
+        steering = Steering(remote, response, passthrough=options.commands != "rates")
+        return PlainSimulator(remote, steering, recorded_clearance(policies))
+    if options.commands == "passthrough":
+        raise InputError("--commands passthrough is only for a vehicle known to be flying hilkit's physics")
+    return _pilot(remote, response, clearance)
 
 
 def _open_link(options: LinkOptions) -> Link:
@@ -101,26 +118,15 @@ def _open_world(settings: ServeOptions, link: Link, patience: float) -> tuple[Ph
         board = px4_physics.Px4Hitl(Airframe(settings.model, settings.seed), link, px4_mixer({}), shared=True)
         return board, BoardInTheLoop(board)
     physics, _ = open_physics(settings)
-    if isinstance(physics, px4_physics.Px4Hitl):
+    if not isinstance(physics, px4_physics.Px4Lockstep | ArduPilotPhysics):
         physics.close()
         raise InputError("for a board in HITL, name its serial port with --mavlink and leave out --at")
     return physics, Lockstep(physics, link, min(patience, _SITL_PATIENCE))
 
 
-def choose_authority(
-    remote: Remote, response: Response, policies: Sequence[Policy], clearance: Clearance, commands: str | None
-) -> Authority:
-    """hilkit's own for its plain vehicle, and the pilot's for any other."""
-    say, stack = remote.operator.say, remote.stack
-    if claims_our_physics(remote.heartbeat) and remote.until(lambda: remote.is_plain_vehicle, 3.0):
-        say(f"Found hilkit's simulator as vehicle {remote.system}.")
-        steering = Steering(remote, response, passthrough=commands != "rates")
-        return PlainSimulator(remote, steering, recorded_clearance(policies))
-    if commands == "passthrough":
-        raise InputError(
-            "--commands passthrough is only for hilkit's own physics, and this vehicle is not known to be"
-        )
-    say(f"Found {stack.name if stack.known else 'an unknown autopilot'} as vehicle {remote.system}.")
+def _pilot(remote: Remote, response: Response, clearance: Clearance) -> Pilot:
+    stack = remote.stack
+    remote.operator.say(f"Found {stack.name} as vehicle {remote.system}.")
 
     def uses(parameters: Parameters) -> None:
         wrong_parameters(stack.rules(parameters, simulated=False, passthrough=False), parameters)
@@ -131,9 +137,7 @@ def choose_authority(
     return Pilot(remote, Steering(remote, response, passthrough=False), clearance)
 
 
-def _crew(
-    remote: Remote, physics: PhysicsSide, response: Response, clearance: Clearance, commands: str | None
-) -> Crew:
+def _crew(remote: Remote, physics: PhysicsSide, clearance: Clearance, commands: str | None) -> Crew:
     stack, reader = remote.stack, remote.parameters
     mixer_of = px4_mixer if remote.heartbeat.autopilot == mav.PX4 else ardupilot_mixer
     remote.operator.say(f"Found {stack.name} as vehicle {remote.system}. Checking its parameters.")
@@ -159,4 +163,4 @@ def _crew(
         way = "passthrough" if passthrough else "rates"
         raise InputError(f"{stack.name} has {len(wrong)} wrong parameter(s) for {way}: {'; '.join(wrong)}")
     physics.mixer = mixer_of(reader.values)
-    return Crew(remote, Steering(remote, response, passthrough), clearance, physics)
+    return Crew(remote, Steering(remote, Response(TEMPEST), passthrough), clearance, physics)

@@ -72,9 +72,7 @@ class Authority:
             )
         if latency is None:
             objections["timesync"] = "the vehicle does not answer TIMESYNC, so the link's latency is unknown"
-        elif (
-            latency > self.clearance.latency + slack + SUBSTEP / 2
-        ):  # policies are checked to the nearest step
+        elif latency > self.clearance.latency + slack + SUBSTEP / 2:  # checked to the nearest step
             objections["latency"] = (
                 f"the link's latency is {latency * 1000:.0f} ms, but {self.clearance.weakest} was checked "
                 f"for only {self.clearance.latency * 1000:.0f} ms; evolve or choose a policy for more"

@@ -32,7 +32,7 @@ _STATE_SUBSTEPS = 2  # 50 Hz
 _STATUS_PERIOD = 0.2  # s of wall time
 _STREAMS = {
     message_id(name)
-    for name in ("HEARTBEAT", "LOCAL_POSITION_NED", "ATTITUDE_QUATERNION", "EXTENDED_SYS_STATE")
+    for name in ("HEARTBEAT", "LOCAL_POSITION_NED", "ATTITUDE_QUATERNION", "ATTITUDE", "EXTENDED_SYS_STATE")
 }
 
 
@@ -207,6 +207,11 @@ class PlainVehicle:
         self.link.send("LOCAL_POSITION_NED", time_boot_ms=now, x=x, y=y, z=z, vx=vx, vy=vy, vz=vz)
         rates = {"rollspeed": p, "pitchspeed": q, "yawspeed": r}
         self.link.send("ATTITUDE_QUATERNION", time_boot_ms=now, q1=qw, q2=qx, q3=qy, q4=qz, **rates)
+        if not self.lockstep:  # for ground stations
+            roll = math.atan2(2 * (qw * qx + qy * qz), 1 - 2 * (qx * qx + qy * qy))
+            pitch = math.asin(min(max(2 * (qw * qy - qz * qx), -1), 1))
+            yaw = float(heading_of(state[ATTITUDE]))
+            self.link.send("ATTITUDE", time_boot_ms=now, roll=roll, pitch=pitch, yaw=yaw, **rates)
 
     def _send_status(self, status: int = mav.ACTIVE) -> None:
         self._status_at = time.monotonic()

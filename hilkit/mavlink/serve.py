@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from hilkit.errors import InputError
-from hilkit.logs.swash import ardupilot_mixer, px4_mixer
+from hilkit.logs.swash import Mixer, ardupilot_mixer, px4_mixer
 from hilkit.mavlink import ardupilot_physics, px4_physics
 from hilkit.mavlink.airframe import Airframe
 from hilkit.mavlink.link import Link
@@ -27,7 +27,10 @@ _SIMULATOR_COMPONENT = 200
 
 
 class PhysicsSide(Protocol):
+    """Of a flight stack."""
+
     airframe: Airframe
+    mixer: Mixer
     news: list[str]  # for the user; the reader empties it
 
     def advance(self) -> bool:
@@ -61,7 +64,7 @@ class Served:
     total: float | None = None  # its return
 
 
-def open_physics(options: ServeOptions) -> tuple[PhysicsSide, Address]:
+def open_physics(options: ServeOptions) -> tuple[PhysicsSide | PlainVehicle, Address]:
     """The physics side of a protocol, and the address that it is really at."""
     if options.protocol not in DEFAULT_URLS:
         raise InputError(f"cannot serve {options.protocol!r}; choose mavlink, px4 or ardupilot")

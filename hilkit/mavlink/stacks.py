@@ -13,7 +13,7 @@ from hilkit.mavlink.rules import Parameters, Rule
 class Stack:
     """An autopilot of no known kind, which includes hilkit's own plain vehicle."""
 
-    name = "this autopilot"
+    name = "an unknown autopilot"
     mode = "OFFBOARD"  # that a pilot switches to
     known = False  # whether its parameters can be checked
     wants_setpoints_first = False  # before it accepts the mode

@@ -37,7 +37,7 @@ class Steering:
         wanted = remote.stack.mode_number(self.passthrough)
         return remote.heartbeat_is_current and remote.stack.mode_of(remote.heartbeat) == wanted
 
-    def _require_verified(self) -> None:
+    def require_verified(self) -> None:
         if not self.verified():
             raise RunError("the vehicle on the link is no longer known to be flying hilkit's physics")
 
@@ -50,7 +50,7 @@ class Steering:
         aileron, elevator, rudder, collective = action.tolist()
         rates = [aileron, -elevator, rudder]
         if self.passthrough:
-            self._require_verified()
+            self.require_verified()
         else:
             limit = math.inf if self.verified() else MAX_REAL_RATE
             rates = [min(max(rate, -limit), limit) for rate in self.response.rates(action)]
@@ -101,11 +101,11 @@ class Steering:
             self._remote.command(mav.SET_MODE, mav.CUSTOM_MODE, self._remote.stack.hold_mode)
 
     def enter_mode(self) -> None:
-        self._require_verified()
+        self.require_verified()
         self._remote.command(mav.SET_MODE, mav.CUSTOM_MODE, self._remote.stack.mode_number(self.passthrough))
 
     def arm(self, armed: bool, force: bool = False) -> None:
-        self._require_verified()
+        self.require_verified()
         self._remote.command(mav.ARM, armed, _FORCE * force)
 
     def hold_switches(self, interlock: bool | None = None) -> None:
@@ -124,7 +124,7 @@ class Steering:
             self._send_channels([0] * 8)
 
     def _send_channels(self, pulses: list[int]) -> None:
-        self._require_verified()
+        self.require_verified()
         remote = self._remote
         remote.link.send_as(
             station_id(remote.parameters.values),
