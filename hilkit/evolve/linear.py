@@ -137,13 +137,14 @@ def riccati(transition: Array, control: Array, state_cost: Array, control_cost: 
     return cost, np.linalg.solve(control_cost + control.mT @ cost @ control, control.mT @ cost @ transition)
 
 
-def regulate(linear: Linear, effort: Array | float = 1e-6) -> tuple[Array, Array]:
+def regulate(linear: Linear, effort: float = 1e-6, weights: Array | float = 1.0) -> tuple[Array, Array]:
     """The gain of the optimal regulator, and its expected cost a step above the trim's.
 
+    `weights` are those of the squared observations in the cost.
     The benchmark does not charge for actions. `effort` charges each as that share of what it does at once.
     """
     transition, control, noise = regulator_model(linear)
-    state_cost = np.diag(np.arange(transition.shape[-1]) < OBSERVED).astype(float)
+    state_cost = np.diag(np.pad(weights * np.ones(OBSERVED), (0, transition.shape[-1] - OBSERVED)))
     charges = effort * np.square(linear.controls.sum(axis=1)).sum(axis=1)
     cost, gain = riccati(transition, control, state_cost, charges[..., None] * np.eye(4))
     return gain, (noise * (cost @ noise)).sum(axis=(1, 2))

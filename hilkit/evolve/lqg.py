@@ -1,8 +1,8 @@
 """An LQG controller for any vehicle model, as a small network.
 
 Its filters follow the commands that were really sent, so it settles while another policy flies. Every
-estimate of a gust or trim, every surprise and the offset from the target are clipped, so no input can wind
-it up and a distant target is approached gently.
+estimate of a gust or trim, every surprise, the offset from the target and the lean that it asks for are
+clipped, so no input can wind it up and a distant target is approached gently.
 """
 
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from hilkit.evolve.lqg_gains import (
     TRIM_SECONDS,
     TRIMS,
     Plant,
+    attitude_gain,
     kalman_filters,
     plant_of,
     regulator_gain,
@@ -36,6 +37,8 @@ _MOST_TRIM = (0.25, 0.25, 0.5, 0.5, 0.5, 0.5)  # how far each trim may stray fro
 _MOST_PUSH = 0.5  # m/s or rad/s a step: the largest gust, and the largest surprise, that is believed
 _MOST_DRIFT = (0.05,) * 3 + (0.005,) * 3  # the same for a surprise in position or attitude, noise aside
 _MOST_OFFSET = 0.5  # m: a target further off is steered for as if it were this near
+_MOST_LEAN = 0.21  # in qx or qy: 24°
+_LEAN_ROOM = (0.06, 0.12)  # the least and the most that may be asked for beyond the trim
 _MEAN_RATE = 0.04  # a gust's running mean spans about 25 steps
 _CHANGE_GAIN = 2.5  # a change beyond chance reaches the trim in about 1 / (this times _MEAN_RATE) steps
 _WARM_UP_STEPS = 25  # the trims' extra gain has halved after these, and goes on falling as 1 / time
@@ -80,6 +83,7 @@ class _Circuit:
         self.plant, self.caution = plant, caution
         self.filters = kalman_filters(plant, caution, trim_seconds)
         self.gain = regulator_gain(plant, caution)
+        self.holding_gain = attitude_gain(plant, caution)
         self.ages = plant.linear.controls.shape[1]
         self.typical = typical_state(plant, self.ages)
         self.steady_rate = PERIOD / trim_seconds
@@ -102,7 +106,7 @@ class _Circuit:
         self.next_means: list[int] = []
 
     def wire(self) -> Prototype:
-        wiring, trim = self.wiring, self.plant.linear.trim[0]
+        wiring = self.wiring
         sent = [wiring.node(self._deviation(OBSERVED + index, self.trims)) for index in range(4)] + self.sent
         state = [[(self.before[index], 1.0)] if index in self.before else [] for index in range(OBSERVED)]
         past = self._regulator_state(state, self.gusts, sent)
@@ -122,15 +126,25 @@ class _Circuit:
         for index in INTEGRATED[:3]:
             state[index] = [(wiring.clip(state[index], _MOST_OFFSET), _MOST_OFFSET)]
         present = self._regulator_state(state, list(gusts), sent[:-4])
-        outputs = []
-        for index, row in enumerate(self.gain, OBSERVED):
-            axis = TRIMS.index(index)
-            fixed = [(trims[axis], _MOST_TRIM[axis]), *_constant(trim[index])]
-            outputs.append(wiring.tunable(self._sum(-row, present), fixed))
+        outputs = [self._command(action, present, list(trims)) for action in range(4)]
         remembered = [now[index] for index in self.remembered]
         return wiring.prototype(
             outputs, [*remembered, *gusts, *trims, *self.next_means, *sent[:-4], *clock.next_state]
         )
+
+    def _command(self, action: int, present: list[Links], trims: list[int]) -> int:
+        """An action: its trim and the regulator's law, which may ask for only so much lean."""
+        axis, row = TRIMS.index(OBSERVED + action), -self.gain[action]
+        fixed = [(trims[axis], _MOST_TRIM[axis]), *_constant(self.plant.linear.trim[0, OBSERVED + action])]
+        if action >= 2:
+            return self.wiring.tunable(self._sum(row, present), fixed)
+        # The law is split into one that holds a lean and the rest, which is then a request for lean.
+        holding = -self.holding_gain[action]
+        lean = max(TRIMS[:2], key=lambda index: abs(holding[index]))
+        room = np.clip(_MOST_LEAN - np.abs(self.plant.trims[:, lean]).max(), *_LEAN_ROOM)
+        most = abs(holding[lean]) * room
+        request = self.wiring.tunable(self._sum((row - holding) / most, present), (), Activation.CLIP)
+        return self.wiring.node([(request, most), *self._sum(holding, present), *fixed])
 
     @staticmethod
     def _regulator_state(observed: list[Links], gusts: list[int], sent: list[int]) -> list[Links]:

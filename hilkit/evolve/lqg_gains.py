@@ -21,6 +21,7 @@ TYPICAL = np.repeat([0.07, 0.05, 0.06, 0.012], 3)  # the size of each observatio
 TRIM_SECONDS = 20.0  # how soon the trims follow a change
 
 _SAMPLES = 32  # vehicles drawn from the uncertainty
+_ATTITUDE_WEIGHT = 64  # beside the rates' 1, which makes a lean settle in about a quarter of a second
 _LEAST_NEWS = np.array([1, 1, 1, 0.3, 0.3, 0.3]) * 1e-3  # so that a model without gusts still has a filter
 _UNMODELLED = np.repeat([5e-3, 7e-4], 3)  # what a step adds to position and attitude unforeseen
 
@@ -80,6 +81,13 @@ def plant_of(vehicles: Array) -> Plant:
 def regulator_gain(plant: Plant, caution: float) -> Array:
     """[4, regulator's state]. `caution` is 0 for a model that is exact, and about 1 for one 20% out."""
     return regulate(plant.linear, 1e-6 + caution)[0][0]
+
+
+def attitude_gain(plant: Plant, caution: float) -> Array:
+    """The gain of a regulator that only holds the attitude, and does so without overshoot."""
+    turning = (np.arange(OBSERVED) >= 6)[:, None]
+    linear = plant.linear._replace(transition=plant.linear.transition * turning)
+    return regulate(linear, 1e-6 + caution, np.repeat([0, 0, 1, _ATTITUDE_WEIGHT], 3))[0][0]
 
 
 def kalman_filters(plant: Plant, caution: float, trim_seconds: float = TRIM_SECONDS) -> Filters:
