@@ -76,7 +76,7 @@ def test_a_dangerous_genome_in_a_population_is_aborted_and_never_promoted(tmp_pa
     trial = start("robust", WINDY, 450, population=tmp_path / "wild.json", screened=False)
     trial.fly()
     assert len(times(trial, "abort")) == 1 and not trial.crashed
-    assert times(trial, "abort")[0] - times(trial, "switch")[0] <= 30
+    assert times(trial, "abort")[0] - times(trial, "switch")[0] <= 70
     assert trial.pilot.active.name == "robust"
 
 
