@@ -15,10 +15,10 @@ _TRIM = (*WINDS, *BIASES[HORIZONTAL:])
 _SOUGHT = frozenset((*(name for names in OWNED for name in names), "latency", *SENSORS))
 
 
-def _settle(evidence: Evidence, vehicle: VehicleModel, measured: list[str]) -> Posterior:
+def _settle(evidence: Evidence, vehicle: VehicleModel, measured: list[str], latency: float) -> Posterior:
     """Fit the trim and the gusts again, around the constants and stand-ins that the vehicle will have."""
     free = {name: WIDE[name] for name in _TRIM}
-    given = measured, evidence.other_winds, vehicle.latency
+    given = measured, evidence.other_winds, latency
     loose = fit_axes(evidence.samples, vehicle, free | {"gust_memory": WIDE["gust_memory"]}, *given)
     # The simulator has one memory for all gusts, and their sizes depend on it.
     return fit_axes(evidence.samples, vehicle.fixing(gust_memory=loose.values["gust_memory"]), free, *given)
@@ -57,8 +57,11 @@ def assemble(
 ) -> VehicleModel:
     """`measured` are the axes whose data can be believed, and `known` the identified parameters."""
     posterior = evidence.posterior
-    constants = {name: posterior.values[name] for name in (*CONSTANTS, "latency") if name in known}
-    settled = _settle(evidence, reference.fixing(**constants), measured)
+    constants = {
+        name: within_limits(name, posterior.values[name]) for name in (*CONSTANTS, "latency") if name in known
+    }
+    latency = posterior.values["latency"] if "latency" in known else reference.latency
+    settled = _settle(evidence, reference.fixing(**constants), measured, latency)
     names = {name for axis in measured for name in OWNED[AXES.index(axis)]} - set(CONSTANTS) | {"gust_memory"}
     sensors = _sensors(evidence, settled, measured)
     values = {name: settled.values[name] for name in names} | constants | sensors
@@ -68,12 +71,11 @@ def assemble(
         if name in _TRIM and name in names:
             # The simulator draws each parameter by itself, so the trim's range is that for these constants.
             spans[name] = settled.spans[name]
+        elif name == "latency" and name in known:
+            low, high = (within_limits(name, end) for end in posterior.spans[name])
+            spans[name] = low, high
         elif name in constants:
-            spans[name] = (
-                posterior.spans[name]
-                if name == "latency"
-                else _around(name, values[name], posterior.spans[name])
-            )
+            spans[name] = _around(name, values[name], posterior.spans[name])
         elif name in (*DRAGS[3:], *GAINS[3:]):
             spans[name] = reference.uncertainty.get(name) or _around(name, getattr(reference, name))
         elif name in reference.uncertainty and name not in values:

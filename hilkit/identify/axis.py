@@ -50,7 +50,8 @@ AXIS = np.dtype(
         ("low", float, _VECTOR),
         ("high", float, _VECTOR),
         ("point", float, _VECTOR),  # where the next step linearises
-        ("latency", float),  # the likeliest, in slices
+        ("latencies", float, (LATENCIES,)),  # those that are tried, in slices
+        ("latency", float),  # the likeliest of them
         ("mean", float, _VECTOR),
         ("covariance", float, _MATRIX),
         ("variance", float),  # of the whitened error
@@ -73,21 +74,24 @@ def lag(drag: float, seconds: float) -> tuple[float, float]:
 
 
 @inline
-def add_commands(axis: Axis, slice_lag: tuple[float, float], latency: int, gain: float, out: Array) -> None:
-    """Add the weight of each command column in `next`."""
+def add_commands(axis: Axis, slice_lag: tuple[float, float], latency: float, gain: float, out: Array) -> None:
+    """Add the weight of each command column in `next`, for a latency in slices."""
     decay, reach = slice_lag
-    weight, hold = gain * reach, int(axis.hold)
-    column, used = divmod(latency, hold)
+    weight, hold, whole = gain * reach, int(axis.hold), int(latency)
+    part = latency - whole
+    column, used = divmod(whole, hold)
     for _ in range(SLICES):
-        out[INPUTS + column] += weight
-        weight *= decay
+        out[INPUTS + column] += (1 - part) * weight
         used += 1
         if used == hold:
             column, used = column + 1, 0
+        if part:
+            out[INPUTS + column] += part * weight
+        weight *= decay
 
 
 @compiled
-def equation(axis: Axis, unknowns: Array, gain: float, latency: int, out: Array) -> None:
+def equation(axis: Axis, unknowns: Array, gain: float, latency: float, out: Array) -> None:
     """The coefficients that turn a row into its error."""
     drag = unknowns[DRAG]
     decay, reach = lag(drag, axis.period)
@@ -154,7 +158,7 @@ def slopes(axis: Axis, width: int) -> Array:
     the whitener.
     """
     rows = np.zeros((UNKNOWNS + 1, width + len(NOISE_UNKNOWNS)))
-    moved, latency = axis.point.copy(), int(axis.latency)
+    moved, latency = axis.point.copy(), axis.latency
     equation(axis, moved, moved[GAIN], latency, rows[UNKNOWNS])
     for unknown in (DRAG, BIAS, NORTH, EAST, GAIN):
         moved[unknown] += nudge(axis, unknown)

@@ -6,13 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 
 from hilkit.identify.algebra import add_scaled, inner
-from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, SLICES, UNKNOWNS, filters, slopes
-from hilkit.identify.belief import BIASES, DRAGS, GAINS, WINDS, describe, interval, prior_axes
+from hilkit.identify.axis import (
+    AXES,
+    DRAG,
+    HORIZONTAL,
+    INPUTS,
+    LATENCIES,
+    NORTH,
+    SLICES,
+    UNKNOWNS,
+    filters,
+    slopes,
+)
+from hilkit.identify.belief import BIASES, DRAGS, GAINS, WINDS, Z95, describe, interval, prior_axes
 from hilkit.identify.posterior import TAIL, latency_probabilities, latency_quantile, step
 from hilkit.identify.samples import Rows, Samples
 from hilkit.kernel.jit import compiled
 from hilkit.sim.predict import parameter_vector
-from hilkit.sim.vehicle import MAX_LATENCY, PARAMETERS, VehicleModel
+from hilkit.sim.vehicle import MAX_LATENCY, MAX_WIND, PARAMETERS, VehicleModel
 from hilkit.state import Array
 
 # Prior deviations, wide enough for any model helicopter. Only the side thrust's matters: at a steady
@@ -27,6 +38,7 @@ WIDE = {
     "gust_memory": 0.15,
 }
 _MOST_STEPS = 40
+_WHOLE_SLICE = 15.0  # prior odds of such a latency, the only kind that the simulator flies, to each tenth
 _AT_REST = 0.02  # deviations that a step moves the point by
 _LAGS = 20  # of the error's autocorrelation that the test of whiteness reads
 _NOT_WHITE = 52.4  # chi-squared of that many degrees, exceeded once in 10,000
@@ -37,7 +49,9 @@ _BLOCK_SECONDS = 4.0
 
 @dataclass(frozen=True)
 class Posterior:
-    values: dict[str, float]  # every parameter of a vehicle
+    values: dict[
+        str, float
+    ]  # every parameter of a vehicle; the latency is below zero if commands were logged late
     deviations: dict[str, float]
     spans: dict[str, tuple[float, float]]  # 95% intervals
     # The axes whose errors are more than the model's gusts and noise could leave.
@@ -48,6 +62,9 @@ class Posterior:
     @property
     def wind(self) -> tuple[float, float]:
         return self.values["wind_u"], self.values["wind_v"]
+
+    def vehicle(self, reference: VehicleModel) -> VehicleModel:
+        return reference.fixing(**self.values | {"latency": max(self.values["latency"], 0.0)})
 
     def doubt(self, name: str) -> float:
         """Half the width of an interval, as a share of its middle: one or more if it holds zero."""
@@ -74,6 +91,8 @@ def _linearise(axis: np.void, rows: Rows, other_winds: Collection[int]) -> tuple
     """An axis's signals and slopes. Tables in other winds keep only what no wind could explain."""
     slope = slopes(axis, rows.columns.shape[1])
     signals = _signals(rows.columns, rows.counted, filters(axis), slope[UNKNOWNS])
+    if rows.hints.size:
+        signals -= rows.hints @ (rows.hints.T @ signals)
     for table in () if axis["hold"] else other_winds:
         part = signals[rows.table == table]
         wind = part[:, INPUTS : INPUTS + 2]
@@ -104,6 +123,57 @@ def _widen(axis: np.void, effects: Array, errors: Array) -> None:
     axis["covariance"] += moves.T @ moves
 
 
+def _iterate(axes: Array, samples: Samples, other_winds: Collection[int], log_prior: Array) -> None:
+    moving = fitted = np.flatnonzero(axes["rows"])
+    for _ in range(_MOST_STEPS):
+        before = axes["point"].copy()
+        for index in moving:
+            signals, slope = _linearise(axes[index], samples.axes[index], other_winds)
+            step(axes, index, signals.T @ signals, slope, log_prior)
+        deviations = np.sqrt(np.einsum("aii->ai", axes["covariance"]))
+        restless = (abs(axes["point"] - before) > _AT_REST * deviations + 1e-9).any(axis=1)
+        if not restless.any() and len(moving) == len(fitted):
+            break
+        # The axes share the wind and the latency, so all must rest in one and the same round.
+        moving = np.flatnonzero(restless) if restless.any() else fitted
+
+
+def _latencies(axes: Array, log_prior: Array) -> Array:
+    """The ends of the latency's interval with its median between them, in slices."""
+    probabilities = latency_probabilities(axes, log_prior)
+    return axes["latencies"][0, [latency_quantile(probabilities, share) for share in (TAIL, 0.5, 1 - TAIL)]]
+
+
+def _solve(axes: Array, samples: Samples, other_winds: Collection[int], latency: float | None) -> Array:
+    """Bring the axes to rest, and return `_latencies` in seconds."""
+    width, order = samples.period / SLICES, np.arange(LATENCIES)
+    log_prior = np.where(order * width - samples.early <= MAX_LATENCY + 1e-9, 0.0, -np.inf)
+    if latency is not None:
+        axes["latency"] = axes["latencies"][:, 0] = np.clip((latency + samples.early) / width, 0, order[-1])
+        log_prior[1:] = -np.inf
+    _iterate(axes, samples, other_winds, log_prior)
+
+    # A millisecond of latency is worth a percent or two of a rate's drag, so look between the slices too.
+    low, middle, high = _latencies(axes, log_prior)
+    if latency is None and high - low <= 2 and axes["rows"][HORIZONTAL:].any():
+        tenths = order + np.clip(round(10 * middle) - LATENCIES // 2, 0, 9 * order[-1])
+        axes["latencies"], axes["latency_evidence"] = tenths / 10, 0.0
+        log_prior = np.where((tenths % 10 == 0) & (samples.hold == SLICES), np.log(_WHOLE_SLICE), 0.0)
+        _iterate(axes, samples, other_winds, log_prior)
+    return np.minimum(_latencies(axes, log_prior) * width - samples.early, MAX_LATENCY).round(4) + 0.0
+
+
+def _wind_span(axis: np.void, unknown: int) -> tuple[float, float]:
+    """Fieller's interval. The data give the force, and the wind is that over a drag that is itself unsure."""
+    wind, drag, covariance = axis["mean"][unknown], axis["mean"][DRAG], Z95**2 * axis["covariance"]
+    square, linear = drag**2 - covariance[DRAG, DRAG], drag * covariance[DRAG, unknown]
+    if square <= 0:
+        return -MAX_WIND, MAX_WIND
+    reach = np.sqrt(linear**2 + square * drag**2 * covariance[unknown, unknown])
+    low, high = (wind + (np.array([-reach, reach]) - linear) / square).clip(-MAX_WIND, MAX_WIND).tolist()
+    return low, high
+
+
 def fit_axes(
     samples: Samples,
     reference: VehicleModel,
@@ -120,27 +190,10 @@ def fit_axes(
     axes["rows"] = [
         rows.counted.sum() * (name in chosen) for name, rows in zip(AXES, samples.axes, strict=True)
     ]
-    fitted, width = np.flatnonzero(axes["rows"]), samples.period / SLICES
-    grid = np.arange(LATENCIES) * width
-    allowed = grid <= MAX_LATENCY + 1e-9 if latency is None else grid == grid[abs(grid - latency).argmin()]
-    log_prior = np.where(allowed, 0.0, -np.inf)
-    axes["latency"] = allowed.argmax()
-
-    moving = fitted
-    for _ in range(_MOST_STEPS):
-        before = axes["point"].copy()
-        for index in moving:
-            signals, slope = _linearise(axes[index], samples.axes[index], other_winds)
-            step(axes, index, signals.T @ signals, slope, log_prior)
-        deviations = np.sqrt(np.einsum("aii->ai", axes["covariance"]))
-        restless = (abs(axes["point"] - before) > _AT_REST * deviations + 1e-9).any(axis=1)
-        if not restless.any() and len(moving) == len(fitted):
-            break
-        # The axes share the wind and the latency, so all must rest in one and the same round.
-        moving = np.flatnonzero(restless) if restless.any() else fitted
+    low, middle, high = _solve(axes, samples, other_winds, latency).tolist()
 
     misfits, shifts = set(), {}
-    for index in fitted:
+    for index in np.flatnonzero(axes["rows"]):
         rows = samples.axes[index]
         signals, slope = _linearise(axes[index], rows, other_winds)
         weighed = signals[rows.counted] @ slope.T
@@ -155,10 +208,7 @@ def fit_axes(
         dict(zip(PARAMETERS, part.tolist(), strict=True))
         for part in describe(axes, parameter_vector(reference))
     )
-    probabilities = latency_probabilities(axes, log_prior)
-    low, values["latency"], high = (
-        min(round(latency_quantile(probabilities, share) * width, 4), MAX_LATENCY)
-        for share in (TAIL, 0.5, 1 - TAIL)
-    )
     spans = {name: interval(name, values[name], spreads[name]) for name in PARAMETERS}
-    return Posterior(values, spreads, spans | {"latency": (low, high)}, frozenset(misfits), shifts)
+    spans |= {name: _wind_span(axes[index], NORTH + index) for index, name in enumerate(WINDS)}
+    values["latency"], spans["latency"] = middle, (low, high)
+    return Posterior(values, spreads, spans, frozenset(misfits), shifts)

@@ -15,6 +15,7 @@ from hilkit.identify.axis import (
     EAST,
     GAIN,
     HORIZONTAL,
+    LATENCIES,
     MEMORY,
     NORTH,
     RATIO,
@@ -68,6 +69,7 @@ def prior_axes(
     """
     axes = np.zeros(len(AXES), AXIS)
     axes["period"], axes["hold"][HORIZONTAL:] = period, hold
+    axes["latencies"] = np.arange(LATENCIES)
     axes["low"], axes["high"], axes["prior_deviation"] = -np.inf, np.inf, KNOWN
     for index, axis in enumerate(axes):
         names = {DRAG: DRAGS[index], MEMORY: "gust_memory"}

@@ -8,16 +8,18 @@ import numpy as np
 
 from hilkit.identify.axis import AXES, HORIZONTAL
 from hilkit.identify.batch import WIDE, Posterior, fit_axes
-from hilkit.identify.belief import GAINS, GUSTS, OWNED, WINDS, Z95
+from hilkit.identify.belief import DRAGS, GAINS, GUSTS, OWNED, WINDS, Z95, within_limits
 from hilkit.identify.refine import RATES, refine
 from hilkit.identify.response import predict_response, r_squared
-from hilkit.identify.samples import Samples, calmed, halves, sample
+from hilkit.identify.samples import Samples, calmed, halves, lateness, sample
 from hilkit.logs.table import FlightTable
 from hilkit.sim.vehicle import MAX_LATENCY, SUBSTEP, VehicleModel
 
 WIND_ONLY = {name: WIDE[name] for name in (*WINDS, "gust_memory")}
+# What the gyro filters and state estimators of PX4 and ArduPilot did to fits of a simulated Tempest.
+_FILTER_ERRORS = {**dict.fromkeys((*DRAGS[3:], *GAINS[3:]), 0.1), "collective_gain": 0.2, "w_drag": 0.5}
 _SAME_WIND = 3.5  # deviations between two logs' winds
-_CLEARLY_WORSE = 0.03  # a loss of held-out R² for which a refinement is turned down
+_CLEARLY = 0.03  # a difference in held-out R² that decides between two fits
 
 
 @dataclass(frozen=True)
@@ -52,37 +54,76 @@ def _other_winds(
     windy = np.unique(samples.axes[0].table).tolist()
     if len(windy) < 2:
         return ()
-    vehicle = reference.fixing(**fit_axes(samples, reference, free, AXES[:HORIZONTAL], windy[:-1]).values)
+    vehicle = fit_axes(samples, reference, free, AXES[:HORIZONTAL], windy[:-1]).vehicle(reference)
     winds = {number: wind for number, wind in enumerate(winds_by_table(tables, vehicle)) if wind}
     return tuple(number for number, wind in winds.items() if _differ(wind, winds[max(winds)]))
 
 
+def _in_time(
+    table: FlightTable, posterior: Posterior, reference: VehicleModel
+) -> tuple[FlightTable, VehicleModel]:
+    """A table and a vehicle to fly along it, with commands that were logged late put back."""
+    latency = posterior.values["latency"]
+    rows, actions = max(math.ceil(-latency / table.period), 0), table.actions.copy()
+    for segment in table.segments if rows else ():
+        actions[segment][:-rows] = table.actions[segment][rows:]
+    vehicle = posterior.vehicle(reference).fixing(
+        latency=min(max(latency + rows * table.period, 0.0), MAX_LATENCY)
+    )
+    return replace(table, actions=actions), vehicle
+
+
 def _held_out(
-    parts: Sequence[Sequence[FlightTable]], models: Sequence[VehicleModel], other_winds: Sequence[int]
+    parts: Sequence[Sequence[FlightTable]],
+    by_half: Sequence[Posterior],
+    reference: VehicleModel,
+    other_winds: Sequence[int],
 ) -> dict[str, float]:
     responses = []
-    for seen, unseen, model in zip(parts, reversed(parts), models, strict=True):
+    for seen, unseen, posterior in zip(parts, reversed(parts), by_half, strict=True):
         for number, table in enumerate(unseen):
-            wind = winds_by_table([seen[number]], model)[0] if number in other_winds else None
-            here = model.fixing(**{name: wind.values[name] for name in WINDS}) if wind else model
-            responses.append(predict_response(table, here))
+            timely, vehicle = _in_time(table, posterior, reference)
+            if number in other_winds and (own := winds_by_table([seen[number]], vehicle)[0]):
+                vehicle = vehicle.fixing(wind_u=own.wind[0], wind_v=own.wind[1])
+            responses.append(predict_response(timely, vehicle))
     return r_squared(responses)
 
 
-def _widened(posterior: Posterior, rivals: Sequence[Mapping[str, float]]) -> Posterior:
+def _widened(posterior: Posterior, rivals: Sequence[Posterior]) -> Posterior:
     """Where the noise model does not hold, an interval also takes in what other sound fits found."""
     names = [name for axis in posterior.misfits for name in OWNED[AXES.index(axis)] if name not in GUSTS]
     spans, deviations = dict(posterior.spans), dict(posterior.deviations)
     if posterior.misfits & set(RATES):
         names.append("latency")
         spans["latency"] = (
-            max(spans["latency"][0] - SUBSTEP, 0.0),
+            spans["latency"][0] - SUBSTEP,
             min(spans["latency"][1] + SUBSTEP, MAX_LATENCY),
         )
     for name in names:
-        found = [*spans[name], posterior.values[name], *(rival[name] for rival in rivals)]
+        found = [*spans[name], posterior.values[name], *(rival.values[name] for rival in rivals)]
         spans[name], deviations[name] = (min(found), max(found)), (max(found) - min(found)) / (2 * Z95)
     return replace(posterior, spans=spans, deviations=deviations)
+
+
+def with_filter_allowance(evidence: Evidence, tables: Sequence[FlightTable]) -> Evidence:
+    """Widen the intervals of a flight that went through an autopilot, whose filters no log reveals.
+
+    The signs of one are commands logged out of step, a rate that the model does not wholly explain, or a
+    latency between the simulator's steps.
+    """
+    posterior = evidence.posterior
+    low, high = (end / SUBSTEP for end in posterior.spans["latency"])
+    between_steps = math.ceil(low - 1e-6) > high + 1e-6
+    if not (any(map(lateness, tables)) or posterior.misfits & set(RATES) or between_steps):
+        return evidence
+    spans, deviations = dict(posterior.spans), dict(posterior.deviations)
+    for name, share in _FILTER_ERRORS.items():
+        value, (low, high) = posterior.values[name], spans[name]
+        low, high = (math.hypot(end - value, share * value) for end in (low, high))
+        spans[name] = within_limits(name, value - low), within_limits(name, value + high)
+        deviations[name] = math.hypot(deviations[name], share * value / Z95)
+    spans["latency"] = spans["latency"][0] - SUBSTEP / 2, spans["latency"][1] + SUBSTEP / 2
+    return replace(evidence, posterior=replace(posterior, spans=spans, deviations=deviations))
 
 
 def _signed(reference: VehicleModel, posterior: Posterior) -> VehicleModel:
@@ -104,21 +145,28 @@ def gather(tables: Sequence[FlightTable], reference: VehicleModel, complete: boo
         fit_axes(each, reference, free, chosen, other_winds, latency)
         for each in (samples, *(sample(part, reference) for part in calm_parts))
     )
-    rivals = [half.values for half in by_half]
-    held_out = _held_out(parts, [reference.fixing(**values) for values in rivals], other_winds)
+    held_out = _held_out(parts, by_half, reference, other_winds)
 
     refinement = refine(calm_parts, _signed(reference, posterior)) if posterior.misfits & set(RATES) else None
     if refinement:
-        better = [values | half for values, half in zip(rivals, refinement.halves, strict=True)]
-        scores = _held_out(parts, [reference.fixing(**values) for values in better], other_winds)
-        if not np.mean([held_out[axis] - scores[axis] for axis in refinement.axes]) > _CLEARLY_WORSE:
+        better = [
+            replace(half, values=half.values | values)
+            for half, values in zip(by_half, refinement.halves, strict=True)
+        ]
+        scores = _held_out(parts, better, reference, other_winds)
+        # Feedback biases the simulation error, and smoothing the one-step error. The fit that is free of
+        # its flaw stands unless the other predicts clearly better, and the interval takes in both.
+        smoothed = any(one is not other for one, other in zip(calm, tables, strict=True))
+        gained = np.mean([scores[axis] - held_out[axis] for axis in refinement.axes])
+        if not gained <= (-_CLEARLY if smoothed else _CLEARLY):
             refined = replace(
                 posterior,
                 values=posterior.values | refinement.values,
                 spans=posterior.spans | refinement.spans,
                 misfits=posterior.misfits | set(refinement.axes),
             )
-            # Feedback can bias the simulation error, so the first fit's value stays within the interval.
-            widened = _widened(refined, [*better, posterior.values])
-            return Evidence(samples, widened, other_winds, scores, refinement.axes)
-    return Evidence(samples, _widened(posterior, rivals), other_winds, held_out)
+            return Evidence(
+                samples, _widened(refined, [*better, posterior]), other_winds, scores, refinement.axes
+            )
+        by_half.append(replace(posterior, values=posterior.values | refinement.values))
+    return Evidence(samples, _widened(posterior, by_half), other_winds, held_out)

@@ -8,12 +8,12 @@ from hilkit.identify.assemble import assemble
 from hilkit.identify.axis import AXES, HORIZONTAL
 from hilkit.identify.batch import fit_axes
 from hilkit.identify.belief import BIASES, GUSTS, OWNED, WINDS
-from hilkit.identify.evidence import WIND_ONLY, Evidence, gather, winds_by_table
+from hilkit.identify.evidence import WIND_ONLY, Evidence, gather, winds_by_table, with_filter_allowance
 from hilkit.identify.result import AXIS_NAMES, KINDS, Fit, Parameter, Verdict
 from hilkit.identify.samples import within
 from hilkit.identify.verdict import Finding, disagreements, examine, identified_parameters, is_narrow
 from hilkit.logs.table import MIN_FIT_SECONDS, FlightTable
-from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, TEMPEST, VehicleModel
+from hilkit.sim.vehicle import CONSTANTS, MAX_LATENCY, PARAMETERS, TEMPEST, VehicleModel
 
 _SLOWEST = 0.5  # s between rows
 _PASSING = ("amplitude", "step", "lift_loss")  # how the names end of what no fitted model has
@@ -66,6 +66,8 @@ def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: 
     windy = set(AXES[:HORIZONTAL]) <= set(measured)
     if not windy and not any(finding.identified for finding in findings.values()):
         raise _unfit("no axis can be identified", findings)
+    evidence = with_filter_allowance(evidence, tables)
+    posterior = evidence.posterior
     model = assemble(evidence, reference, measured, known)
 
     # An axis that cannot be believed says no more than the prior did.
@@ -81,6 +83,9 @@ def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: 
         )
         for name in _REPORTED
     }
+
+    latency = parameters["latency"]
+    parameters["latency"] = replace(latency, low=max(latency.low, 0.0), high=min(latency.high, MAX_LATENCY))
 
     notes, wind = [], (model.wind_u, model.wind_v) if windy else None
     if stand_ins := [AXIS_NAMES[axis] for axis in AXES[HORIZONTAL:] if not findings[axis].identified]:
@@ -133,7 +138,7 @@ def _wind(tables: Sequence[FlightTable], reference: VehicleModel, complete: Evid
 
     notes = [f"wind is felt through drag, which is taken to be that of {reference.name}"]
     known = identified_parameters(complete.posterior, findings)
-    if wrong := disagreements(complete.posterior, reference, known):
+    if wrong := disagreements(with_filter_allowance(complete, tables).posterior, reference, known):
         notes.append(
             f"this vehicle differs from {reference.name} in {', '.join(wrong)}: fit the complete model"
         )

@@ -19,11 +19,11 @@ def _less(first: Vector, second: Vector) -> Vector:
 
 
 @compiled
-def fill_rows(before: Array, after: Array, period: float, rows: Array) -> tuple[float, float]:
+def fill_rows(before: Array, after: Array, period: float, rows: Array, slips: Array) -> None:
     """Fill each axis's row [6, width], all but its commands.
 
-    Returns estimates of the variance of the noise on position and attitude, from how far their changes
-    differ from the velocity and rates.
+    `slips` [6] gets how far the changes of position and of the half angles differ from what the velocity
+    and rates imply. That is sensor noise, with twice the variance that one reading has.
     """
     first, last = body_of(before, 0), body_of(after, 0)
     forward, right, down = body_axes(first.attitude)
@@ -49,8 +49,9 @@ def fill_rows(before: Array, after: Array, period: float, rows: Array) -> tuple[
 
     travel = scaled(period, plus(first.velocity, scaled(middle, speeding)))
     slip = _less(_less(last.position, first.position), travel)
-    twist = scaled(0.5, _less(turn, scaled(period, plus(first.rates, scaled(-middle, slowing)))))
-    return dot(slip, slip) / 6, dot(twist, twist) / 6
+    twist = _less(turn, scaled(period, plus(first.rates, scaled(-middle, slowing))))
+    store3(slips, 0, (dot(axes[0], slip), dot(axes[1], slip), dot(axes[2], slip)))
+    store3(slips, 3, scaled(0.5, twist))
 
 
 def servo_parameters(model: VehicleModel) -> Array:
@@ -70,13 +71,11 @@ def fill_commands(servos: Array, action: Array, commands: Array) -> None:
 
 @compiled
 def flight_rows(observations: Array, period: float) -> tuple[Array, Array]:
-    """`fill_rows` along observations [N, 12]: rows [N - 1, 6, INPUTS + 2] and variances [N - 1, 2]."""
-    rows, variances = np.zeros((len(observations) - 1, 6, INPUTS + 2)), np.empty((len(observations) - 1, 2))
+    """`fill_rows` along observations [N, 12]: rows [N - 1, 6, INPUTS + 2] and slips [N - 1, 6]."""
+    rows, slips = np.zeros((len(observations) - 1, 6, INPUTS + 2)), np.empty((len(observations) - 1, 6))
     for row in range(len(rows)):
-        variances[row, 0], variances[row, 1] = fill_rows(
-            observations[row], observations[row + 1], period, rows[row]
-        )
-    return rows, variances
+        fill_rows(observations[row], observations[row + 1], period, rows[row], slips[row])
+    return rows, slips
 
 
 @compiled

@@ -14,6 +14,7 @@ from hilkit.identify.axis import (
     EAST,
     GAIN,
     HORIZONTAL,
+    LATENCIES,
     NORTH,
     NOW,
     SLICES,
@@ -44,7 +45,7 @@ _LEAST_DECAY = 1e-4
 
 
 @compiled
-def _errors(axes: Array, products: Array, latency: int, known: Array, vehicle: Array) -> Array:
+def _errors(axes: Array, products: Array, latency: float, known: Array, vehicle: Array) -> Array:
     """Each axis's mean squared error, and the size of white gust that would cause it: [2, axes]."""
     result, weights = np.zeros((2, len(axes))), np.empty(products.shape[1])
     for index in range(len(axes)):
@@ -65,7 +66,7 @@ class OneStep:
         self._axes = prior_axes(reference, {}, samples.period, samples.hold)[
             : None if complete else HORIZONTAL
         ]
-        self._latency = round(reference.latency / samples.period * SLICES)
+        self._latency = min((reference.latency + samples.early) / samples.period * SLICES, LATENCIES - 1.0)
         width = max(rows.columns.shape[1] for rows in samples.axes)
         self._products = np.zeros((len(self._axes), width, width))
         for products, rows, axis in zip(self._products, samples.axes, AXES, strict=False):

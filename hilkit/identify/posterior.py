@@ -120,8 +120,9 @@ def _scan(axis: Axis, gram: Array, cross: Array, shift: Array, residue: Array, l
     for latency in range(LATENCIES):
         if log_prior[latency] == -math.inf:
             continue
-        add_commands(axis, slice_lag, latency, 1.0, weights)
-        first, last = INPUTS + latency // hold, INPUTS + (latency + SLICES - 1) // hold + 1
+        delay = axis.latencies[latency]
+        add_commands(axis, slice_lag, delay, 1.0, weights)
+        first, last = INPUTS + int(delay) // hold, INPUTS + (math.ceil(delay) + SLICES - 1) // hold + 1
         precision, information = 0.0, certainty * axis.prior_mean[GAIN]
         for column in range(first, last):
             information += weights[column] * residue[column]
@@ -159,7 +160,7 @@ def _mix(axis: Axis, fits: Array, probabilities: Array) -> None:
             if share < _NEGLIGIBLE:
                 continue
             if share > most:
-                most, axis.latency = share, latency
+                most, axis.latency = share, axis.latencies[latency]
             for unknown in range(_OTHERS):
                 direction[unknown] = -fits[latency, unknown]
             if not centred:

@@ -175,18 +175,18 @@ def _refine(axes: Array, index: int, track: Any, latency_prior: Array) -> None:
     if axis.hold:
         probabilities, other = latency_probabilities(axes, latency_prior), np.empty(SIGNALS)
         gain = axis.point[GAIN]
-        equation(axis, axis.point, gain, latency_quantile(probabilities, TAIL), track.latency_slope)
-        equation(axis, axis.point, gain, latency_quantile(probabilities, 1 - TAIL), other)
+        equation(axis, axis.point, gain, float(latency_quantile(probabilities, TAIL)), track.latency_slope)
+        equation(axis, axis.point, gain, float(latency_quantile(probabilities, 1 - TAIL)), other)
         add_scaled(track.latency_slope, -1.0, other)
 
 
 @inline
 def _learn(state: Array, observation: Array) -> None:
     common, axes, tracks = common_of(state), axes_of(state), state[_TRACKS_START:].view(_TRACK)
-    rows = np.zeros((len(AXES), WIDTH))
-    position, attitude = fill_rows(common.observation, observation, PERIOD, rows)
-    common.noise[0] += position
-    common.noise[1] += attitude
+    rows, slips = np.zeros((len(AXES), WIDTH)), np.empty(len(AXES))
+    fill_rows(common.observation, observation, PERIOD, rows, slips)
+    for index in range(len(AXES)):
+        common.noise[index // 3] += slips[index] * slips[index] / 6
     common.rows += 1
 
     # After a gap, a row counts only once every command that may have reached it is known.

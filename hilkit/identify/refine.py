@@ -16,10 +16,10 @@ from hilkit.identify.belief import BIASES, DRAGS, GAINS
 from hilkit.identify.kinematics import OBSERVED, flight_commands, servo_parameters
 from hilkit.identify.posterior import TAIL
 from hilkit.identify.response import lacking
-from hilkit.identify.samples import mean_commands
+from hilkit.identify.samples import lateness, mean_commands
 from hilkit.kernel.jit import compiled
 from hilkit.logs.table import FlightTable
-from hilkit.sim.vehicle import MAX_LATENCY, SUBSTEP, VehicleModel
+from hilkit.sim.vehicle import MAX_LATENCY, PARAMETERS, SUBSTEP, VehicleModel
 from hilkit.state import PERIOD, Array
 
 RATES = AXES[3:]
@@ -27,7 +27,7 @@ LEAST_R_SQUARED = 0.4  # of a simulated response that counts as a prediction
 
 _DRAGS = np.geomspace(0.5, 80.0, 36)
 # In physics steps. An autopilot may log a command some time after it took effect, so the grid starts early.
-_LATENCIES = np.arange(-6, round(MAX_LATENCY / SUBSTEP) + 1)
+_LATENCIES = np.arange(-10, round(MAX_LATENCY / SUBSTEP) + 1)
 _BLOCKS = 10  # in each half of the data
 _MOST_ROWS = 6000  # in each half; more would only repeat what their neighbours say
 _SETTLING = 0.8  # s
@@ -100,26 +100,24 @@ def _block_sums(tables: Sequence[FlightTable], reference: VehicleModel, index: i
 
 
 def _regress(sums: Array, plain: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """The unexplained share, gain and offset [weightings, drags, latencies], for weights of the blocks."""
+    """The unexplained share, gain and offset [weightings, latencies, drags], for weights of the blocks."""
     count, y, yy = (weights @ plain).T[:, :, None, None]
-    x, xx, xy = np.moveaxis(np.tensordot(weights, sums, 1), 2, 0)
+    x, xx, xy = np.tensordot(weights, sums, 1).transpose(2, 0, 3, 1)
     covariance, spread = xy - x * y / count, xx - x * x / count
     gain = np.where(spread > 1e-9 * xx, covariance / spread, 0.0)
     unexplained = np.nan_to_num(1 - gain * covariance / (yy - y * y / count), nan=1.0).clip(1e-9, 1.0)
-    return unexplained, gain, (x - y / gain) / count * _DRAGS[:, None]
+    return unexplained, gain, (x - y / gain) / count * _DRAGS
 
 
-def _between_drags(unexplained: Array, *others: Array) -> list[Array]:
-    """The drag and the other quantities [weightings] at the vertex of a parabola through the best three."""
-    middle = unexplained.argmin(axis=1).clip(1, len(_DRAGS) - 2)
-    near = middle[:, None] + [-1, 0, 1]
-    left, centre, right = np.take_along_axis(unexplained, near, 1).T
-    shift = np.nan_to_num((left - right) / (2 * (left - 2 * centre + right))).clip(-1, 1)
-    weights = np.transpose([shift * (shift - 1) / 2, 1 - shift**2, shift * (shift + 1) / 2])
-    return [
-        (weights * part).sum(axis=1)
-        for part in (_DRAGS[near], *(np.take_along_axis(o, near, 1) for o in others))
-    ]
+def _vertex(losses: Array, *others: Array) -> list[Array]:
+    """Each array where a parabola through the least three losses along the last axis has its vertex."""
+    near = losses.argmin(axis=-1).clip(1, losses.shape[-1] - 2)[..., None] + [-1, 0, 1]
+    left, centre, right = np.moveaxis(np.take_along_axis(losses, near, -1), -1, 0)
+    curvature = left - 2 * centre + right
+    shift = np.where(curvature > 0, (left - right) / (2 * curvature), np.sign(left - right)).clip(-1, 1)
+    weights = np.stack([shift * (shift - 1) / 2, 1 - shift**2, shift * (shift + 1) / 2], axis=-1)
+    arrays = (np.broadcast_to(array, losses.shape) for array in (losses, *others))
+    return [(weights * np.take_along_axis(array, near, -1)).sum(axis=-1) for array in arrays]
 
 
 def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> Refinement | None:
@@ -127,30 +125,29 @@ def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> 
     whole = np.ones((1, 2 * _BLOCKS))
     resamples = np.random.default_rng(0).multinomial(2 * _BLOCKS, whole[0] / (2 * _BLOCKS), _RESAMPLES)
     weights = np.vstack([whole, np.repeat(np.eye(2), _BLOCKS, axis=1), resamples])
-    fits = {}
+    allowed = _LATENCIES >= -round(max(map(lateness, halves[0])) / SUBSTEP)
+    axes, losses, profiles = [], [], {"latency": _LATENCIES[allowed] * SUBSTEP}
     with np.errstate(all="ignore"):
         for index in map(AXES.index, RATES):
             parts = [_block_sums(tables, reference, index) for tables in halves]
             sums, plain = (np.concatenate(part) for part in zip(*parts, strict=True))
-            unexplained, gain, offset = _regress(sums, plain, weights)
-            # Under feedback the commands follow the rate, which looks like a response of the wrong sign.
+            unexplained, gain, offset = _regress(sums[..., allowed], plain, weights)
+            # Under feedback the commands follow the rate, which looks like a response of the wrong sign
+            # or like one that takes no time.
             unexplained[gain * getattr(reference, GAINS[index]) <= 0] = 1.0
-            drag, latency = np.unravel_index(unexplained[0].argmin(), unexplained[0].shape)
-            inside = 0 < drag < len(_DRAGS) - 1 and 0 < latency < len(_LATENCIES) - 1
+            inside = 0 < unexplained[0].min(axis=0).argmin() < len(_DRAGS) - 1
             if inside and unexplained[0].min() <= 1 - LEAST_R_SQUARED:
-                fits[index] = unexplained, gain, offset
-        if not fits:
+                loss, *found = _vertex(
+                    np.log(unexplained), _DRAGS, gain, offset + getattr(reference, BIASES[index])
+                )
+                profiles |= dict(zip((DRAGS[index], GAINS[index], BIASES[index]), found, strict=True))
+                axes.append(AXES[index])
+                losses.append(loss)
+        if not axes:
             return None
-        best = np.sum([np.log(fit[0].min(axis=1)) for fit in fits.values()], axis=0).argmin(axis=1)
-        found = {"latency": _LATENCIES[best].clip(0) * SUBSTEP}
-        for index, fit in fits.items():
-            drag, gain, offset = _between_drags(*(part[np.arange(len(best)), :, best] for part in fit))
-            offset = np.nan_to_num(offset) + getattr(reference, BIASES[index])
-            found |= {
-                DRAGS[index]: drag,
-                GAINS[index]: gain.clip(-1000, 1000),
-                BIASES[index]: offset.clip(-2, 2),
-            }
-    values, first, second = ({name: float(row[which]) for name, row in found.items()} for which in range(3))
-    spans = {name: tuple(np.quantile(row[3:], [TAIL, 1 - TAIL]).tolist()) for name, row in found.items()}
-    return Refinement(tuple(AXES[index] for index in fits), values, (first, second), spans)
+        best = dict(zip(profiles, _vertex(np.sum(losses, axis=0), *profiles.values())[1:], strict=True))
+    for name in set(best) - {"latency"}:
+        best[name] = np.nan_to_num(best[name]).clip(*PARAMETERS[name]["limits"])
+    values, first, second = ({name: float(row[which]) for name, row in best.items()} for which in range(3))
+    spans = {name: tuple(np.quantile(row[3:], [TAIL, 1 - TAIL]).tolist()) for name, row in best.items()}
+    return Refinement(tuple(axes), values, (first, second), spans)

@@ -10,12 +10,18 @@ from numpy.lib.stride_tricks import sliding_window_view
 from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, SLICES
 from hilkit.identify.kinematics import flight_commands, flight_rows, servo_parameters
 from hilkit.identify.response import band_limited, lacking
+from hilkit.kernel.jit import compiled
 from hilkit.logs.table import FlightTable
 from hilkit.sim.vehicle import VehicleModel
 from hilkit.state import PERIOD, Array, attitude_of
 
 _UNSETTLED = 3  # rows at the start of a segment that the whitener lacks the past for
 _LEAST_ROWS = 2 * _UNSETTLED  # in a segment
+_EARLIEST = 0.02  # s
+_HINTS = ([0, 4], [1, 3], [2], [3], [4], [5])  # the slips that bear on each axis
+_POLES = (0.0, 0.5, 0.8, 0.93)
+_NOISY_ATTITUDE = 1e-3  # below this, slips are only the error of interpolating
+_ROWS_A_HINT = 25
 _MOST_VIBRATION = 0.02  # of a rate's variance
 
 
@@ -26,12 +32,16 @@ class Rows(NamedTuple):
     counted: Array  # [N]: whether the row's whitened error is sound
     table: Array  # [N]: which table it came from
     time: Array  # [N]: s on that table's clock
+    # [N, k], orthonormal: what the past of position and attitude says of the sensors' noise. A controller
+    # acts on those readings too, so a fit that left them out would take some of its answers for the vehicle's.
+    hints: Array
 
 
 @dataclass(frozen=True)
 class Samples:
     period: float  # s a row
     hold: int  # slices that each command column covers
+    early: float  # s by which the commands were moved forward, so that a latency may come out below zero
     axes: tuple[Rows, ...]
     position_noise: float  # NaN if unknown
     attitude_noise: float
@@ -98,8 +108,25 @@ def _row_period(table: FlightTable) -> float:
     return table.period * max(round(PERIOD / table.period), 1)
 
 
-def _noise(variances: list[Array]) -> float:
-    return float(np.sqrt(np.concatenate(variances).mean())) if variances else np.nan
+def lateness(table: FlightTable) -> float:
+    """How long after it took effect a command may have been logged: a row, unless the two went in step."""
+    in_step = table.format in ("memory", "hilkit", "csv") and table.period > PERIOD / 1.5
+    return 0.0 if in_step else table.period
+
+
+@compiled
+def _fading_sums(slips: Array) -> Array:
+    """For each row [N, 6, poles], the slips before it, summed with weights that fade at several paces."""
+    sums = np.zeros((len(slips), 6, len(_POLES)))
+    for row in range(1, len(slips)):
+        for index in range(6):
+            for pace, pole in enumerate(_POLES):
+                sums[row, index, pace] = pole * sums[row - 1, index, pace] + slips[row - 1, index]
+    return sums
+
+
+def _noise(slips: list[Array]) -> float:
+    return float(np.sqrt(np.square(np.concatenate(slips)).mean() / 2)) if slips else np.nan
 
 
 def sample(tables: Sequence[FlightTable], reference: VehicleModel) -> Samples:
@@ -107,40 +134,50 @@ def sample(tables: Sequence[FlightTable], reference: VehicleModel) -> Samples:
     period = max(map(_row_period, tables))
     hold = SLICES if all(abs(table.period / period - 1) < 1e-4 for table in tables) else 1
     width, servos = (LATENCIES + SLICES - 2) // hold + 1, servo_parameters(reference)
+    # A command from much beyond a row's end would be the controller's answer to that row.
+    early = 0 if hold == SLICES else round(min(max(map(lateness, tables)), _EARLIEST) / period * SLICES)
     skipped = (LATENCIES - 1) // SLICES  # rows that commands from before the segment may reach
     parts: list[list[Rows]] = [[] for _ in AXES]
     positions, attitudes = [], []
     for number, table in enumerate(tables):
-        lacks, missing = list(lacking(table).values()), table.missing
+        lacks, placed = list(lacking(table).values()), not {"x", "y", "z"} & set(table.missing)
         for segment in table.segments:
             stride = 1.0 if hold == SLICES else period / table.period
             observations = _resampled(np.nan_to_num(table.observations[segment]), stride)
             if len(observations) <= skipped + _LEAST_ROWS:
                 continue
-            rows, variances = flight_rows(observations, period)
+            rows, slips = flight_rows(observations, period)
+            slips *= np.repeat([placed and not lacks[0], not lacks[0]], 3)
+            positions += [slips[:, :3]] if placed and not lacks[0] else []
+            attitudes += [] if lacks[0] else [slips[:, 3:]]
             commands = flight_commands(servos, np.nan_to_num(table.actions[segment]))
             if hold != SLICES:
                 commands = mean_commands(commands, table.period, period / SLICES)
+                commands = np.pad(commands[early:], ((0, early + 1), (0, 0)), "edge")
             # Each row's window of commands ends where the row does.
             past = sliding_window_view(commands, width, axis=0)[:: SLICES // hold, :, ::-1]
-            rows, order = rows[skipped:], np.arange(len(rows) - skipped)
-            labels = (
-                order >= _UNSETTLED,
-                np.full(len(rows), number),
-                table.time[segment.start] + (skipped + order) * period,
-            )
+            rows, sums, order = rows[skipped:], _fading_sums(slips)[skipped:], np.arange(len(rows) - skipped)
+            times = table.time[segment.start] + (skipped + order) * period
             for index in np.flatnonzero([not names for names in lacks]):
                 columns = rows[:, index]
                 if index >= HORIZONTAL:
                     columns = np.hstack([columns[:, :INPUTS], past[: len(rows), index]])
-                parts[index].append(Rows(columns, *labels))
-            if not lacks[0]:
-                attitudes.append(variances[:, 1])
-                if not {"x", "y", "z"} & set(missing):
-                    positions.append(variances[:, 0])
-    return Samples(period, hold, tuple(map(_joined, parts)), _noise(positions), _noise(attitudes))
+                hints = sums[:, _HINTS[index]].reshape(len(rows), -1)
+                parts[index].append(
+                    Rows(columns, order >= _UNSETTLED, np.full(len(rows), number), times, hints)
+                )
+    noise = _noise(positions), _noise(attitudes)
+    axes = tuple(_joined(part, noise[1] > _NOISY_ATTITUDE) for part in parts)
+    return Samples(period, hold, early * period / SLICES, axes, *noise)
 
 
-def _joined(parts: list[Rows]) -> Rows:
-    nothing = Rows(np.empty((0, INPUTS + 2)), np.empty(0, bool), np.empty(0, int), np.empty(0))
-    return Rows(*map(np.concatenate, zip(*parts, strict=True))) if parts else nothing
+def _joined(parts: list[Rows], noisy: bool) -> Rows:
+    if not parts:
+        return Rows(
+            np.empty((0, INPUTS + 2)), np.empty(0, bool), np.empty(0, int), np.empty(0), np.empty((0, 0))
+        )
+    rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
+    hints = rows.hints[:, : None if noisy and len(rows.hints) > _ROWS_A_HINT * rows.hints.shape[1] else 0]
+    hints = (hints - hints.mean(axis=0)) * rows.counted[:, None]
+    sizes, directions = np.linalg.eigh(hints.T @ hints)
+    return rows._replace(hints=hints @ (directions[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])))

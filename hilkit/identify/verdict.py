@@ -16,8 +16,8 @@ from hilkit.sim.vehicle import CONSTANTS, VehicleModel
 from hilkit.state import ACTIONS
 
 # The most doubt in an identified constant. The loose limit is for the velocity drags, which matter little
-# in hover. An axis that is seen to predict held-out data only needs intervals that exclude zero.
-TIGHT, LOOSE, _ROUGH = 0.25, 0.5, 0.75
+# in hover, and for axes that predict held-out data. One refined on such predictions must only exclude zero.
+TIGHT, LOOSE, _ROUGH, _NOT_ZERO = 0.25, 0.5, 0.75, 0.95
 _WIDEST = {"wind_u": 4.0, "wind_v": 4.0, "latency": 0.1 + 1e-9}  # from end to end of the interval
 _LEAST_SECONDS = 3.0
 _STILL = 1e-4  # spread of a command that never moved
@@ -65,7 +65,9 @@ def _examine_commanded(evidence: Evidence, reference: VehicleModel, index: int) 
         return Finding(False, False, f"the {command} never moves")
     if misfit and axis in RATES and not predicts:
         return Finding(False, False, f"no response to the {command} predicts held-out data; excite it")
-    if not posterior.doubt(worst) <= (_ROUGH if predicts and misfit else LOOSE if predicts else TIGHT):
+    if not posterior.doubt(worst) <= (
+        _NOT_ZERO if axis in evidence.refined else LOOSE if predicts else TIGHT
+    ):
         return Finding(not misfit, False, f"{_vague(posterior, worst)}; excite the {command}")
     if misfit and opposite and not predicts:
         return Finding(False, False, f"it seems to move against the {command}, as under strong feedback")
