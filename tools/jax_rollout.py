@@ -75,8 +75,8 @@ def _substep(wind: Any, push: Any, carry: Any, _: None) -> tuple[Any, None]:
     return ((position, velocity, rates, attitude), crashed), None
 
 
-@partial(jax.jit, static_argnames=("shared", "unroll"))
-def baseline_returns(key: Any, wind: Any, shared: bool, unroll: int) -> Any:
+@partial(jax.jit, static_argnames="shared")
+def baseline_returns(key: Any, wind: Any, shared: bool) -> Any:
     """The baseline's return in each of the winds [2, N], with one gust sequence for all or one each."""
     zero = jnp.zeros_like(wind[0])
 
@@ -100,9 +100,7 @@ def baseline_returns(key: Any, wind: Any, shared: bool, unroll: int) -> Any:
             gusts[4] + TEMPEST.elevator_gain * elevator,
             gusts[5] + TEMPEST.rudder_gain * rudder,
         )
-        (body, crashed), _ = jax.lax.scan(
-            partial(_substep, wind, push), (body, was_crashed), None, 10, unroll=unroll
-        )
+        (body, crashed), _ = jax.lax.scan(partial(_substep, wind, push), (body, was_crashed), None, 10)
         observation = _observe(body)
         cost = jnp.where(crashed, CRASH_STEP_COST * (EPISODE_STEPS - index), _dot(observation, observation))
         return (body, observation, gusts, total - jnp.where(was_crashed, 0, cost), crashed), None
