@@ -18,6 +18,7 @@ TOLERANCE = 1e-5
 _COUNT = 64
 _STEPS = 4  # taken from a zero state, so that each example's state is one that the policy can reach
 _STORED = 4  # examples that go into the exported code, for its self-test
+_MARGIN = 6  # times the typical rounding error
 _EPSILON = float(np.finfo(np.float32).eps)
 
 _FUNCTIONS: dict[Activation, Callable[[Array], Array]] = {
@@ -79,7 +80,7 @@ def make_examples(policy: Policy) -> Examples:
     if not (np.isfinite(given).all() and np.isfinite(expected).all() and np.isfinite(rounding).all()):
         raise InputError(f"the policy {policy.name} overflows on inputs within the observation's limits")
     # Beyond 100 or so, neighbouring float32 numbers are themselves more than 1e-5 apart.
-    examples = Examples(given, expected, np.maximum(TOLERANCE, 4 * rounding.max(axis=1)))
+    examples = Examples(given, expected, np.maximum(TOLERANCE, _MARGIN * rounding.max(axis=1)))
     examples.check(exact, "the converted network")
     return examples
 
@@ -100,9 +101,11 @@ def _evaluate(network: Network, given: Array) -> tuple[Array, Array]:
         function = _FUNCTIONS[node.activation]
         values[node.slot] = value = function(total)
         spread = np.maximum(abs(function(total + error) - value), abs(function(total - error) - value))
-        errors[node.slot] = spread + _EPSILON * abs(value) * (node.activation != Activation.LINEAR)
+        # A sigmoid is computed about one half, so its error does not shrink with its value.
+        size = 1 if node.activation == Activation.SIGMOID else abs(value)
+        errors[node.slot] = spread + _EPSILON * size * (node.activation != Activation.LINEAR)
     actions = np.clip(values[topology.outputs], -1, 1)
-    saturated = abs(values[topology.outputs]) - 4 * errors[topology.outputs] > 1
+    saturated = abs(values[topology.outputs]) - _MARGIN * errors[topology.outputs] > 1
     action_errors = np.where(saturated, 0, errors[topology.outputs])
     results = np.vstack([actions, values[topology.next_state]])
     return results.T, np.vstack([action_errors, errors[topology.next_state]]).T

@@ -13,6 +13,8 @@ from hilkit.firmware_export.destination import FORMATS, check_free, companion, f
 from hilkit.firmware_export.examples import make_examples
 from hilkit.firmware_export.manifest import checksum, describe
 from hilkit.firmware_export.source import harmless
+from hilkit.policy.onnx_check import parse
+from hilkit.policy.onnx_write import PRODUCER
 from hilkit.policy.policy import Policy
 from hilkit.sim.vehicle import VehicleModel
 
@@ -48,9 +50,9 @@ def export_policy(
     check_free([*code, vectors, manifest_path], manifest_path, named=output)
 
     examples = make_examples(policy)
-    manifest = describe(policy) | {"format": kind}
+    manifest: dict[str, Any] = {"format": kind, **describe(policy)}
     if kind == "onnx":
-        texts = [Policy.from_network(policy.network, policy.name, policy.info).onnx]
+        texts = [_standard_onnx(policy)]
     elif kind == "c":
         texts = [text.encode() for text in write_c(policy, examples, main.stem)]
     else:
@@ -78,3 +80,10 @@ def export_policy(
     contents[manifest_path] = f"{json.dumps(manifest, indent=2)}\n".encode()
     place(contents)
     return Export(tuple(contents), manifest)
+
+
+def _standard_onnx(policy: Policy) -> bytes:
+    """Our own file byte for byte, so that what was flown is what ships. Any other is written anew."""
+    if parse(policy.onnx).producer_name == PRODUCER:
+        return policy.onnx
+    return Policy.from_network(policy.network, policy.name, policy.info).onnx

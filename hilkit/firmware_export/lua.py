@@ -33,7 +33,7 @@ from hilkit.state import (
 INSTRUCTION_BUDGET = 10_000  # of one call: the default of SCR_VM_I_COUNT
 _LATENCY = 0.05  # s that the script and ArduPilot's rate loop are taken to add
 _MAX_LATENESS = 0.1  # s that a tick may come late, holding the last command meanwhile
-_LOCALS = 150  # of the 200 that a Lua function may have; other values cost a table look-up
+_LOCALS = 90  # of the 100 that ArduPilot allows a function; other values cost a table look-up
 
 # Upper bounds, in instructions of Lua 5.3.
 _TICK_COST = 2500  # all but the network, on the tick that engages

@@ -66,9 +66,11 @@ def verify_onnx(path: Path, examples: Examples) -> Verification:
     runner.state = states
     actions = runner.act_batch(observations, last_actions)
     feed = {"obs": observations, "last_action": last_actions, "state": states}
+    with np.errstate(all="ignore"):  # its sigmoid overflows in the branch that it does not take
+        reference = list(ReferenceEvaluator(model).run(None, feed))
     results = {
         "onnxruntime": np.hstack([actions, runner.state]),
-        "onnx's reference evaluator": np.hstack(list(ReferenceEvaluator(model).run(None, feed))),
+        "onnx's reference evaluator": np.hstack(reference),
     }
     difference = max(examples.check(rows, f"the exported file in {name}") for name, rows in results.items())
     return Verification(tuple(results), difference)

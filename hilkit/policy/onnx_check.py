@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
-from onnx import AttributeProto, ModelProto, TensorProto, ValueInfoProto, numpy_helper
+from onnx import AttributeProto, ModelProto, NodeProto, TensorProto, ValueInfoProto, numpy_helper
 
 from hilkit.errors import InputError
 from hilkit.state import ACTIONS, OBSERVATIONS
@@ -25,6 +25,7 @@ class Signature:
     next_state: str
     states: int
     single: bool  # whether the batch size is fixed at 1
+    loops: bool  # whether it has a Loop, the one operator that may never end
 
 
 def parse(content: bytes) -> ModelProto:
@@ -120,7 +121,8 @@ def signature_of(model: ModelProto) -> Signature:
         _check_signal(signal, widths[role])
     names = {role: signals[role].name if role in signals else "" for role in widths}
     single = any(_shape(signal)[:1] == [1] for signal in signals.values())
-    return Signature(**names, states=states, single=single)
+    loops = any(isinstance(part, NodeProto) and part.op_type == "Loop" for part in _parts(model))
+    return Signature(**names, states=states, single=single, loops=loops)
 
 
 def _by_role(signals: list[ValueInfoProto], lone: str) -> dict[str, ValueInfoProto]:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from hilkit.errors import RunError
 from hilkit.policy.policy import Policy
-from hilkit.policy.session import open_session, plain_reason
+from hilkit.policy.session import open_session, plain_reason, run_options, time_limit
 from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATIONS, Array
 
 _LOW, _HIGH = np.full(len(ACTIONS), -1.0), np.full(len(ACTIONS), 1.0)
@@ -27,7 +27,8 @@ class PolicyRunner:
         self._observations, self._last_actions, self._state, self._actions, self._next_state = buffers
         self._first_action = self._actions[0]
         self._recurrent = signature.states > 0
-        self._session = open_session(policy.onnx)
+        self._session, self._options = open_session(policy.onnx), run_options()
+        self._run = self._run_against_time if signature.loops else self._session.run_with_iobinding
         rows = [slice(row, row + 1) for row in range(batch)] if signature.single else [slice(None)]
         self._bindings = [self._bind([buffer[part] for buffer in buffers]) for part in rows]
         self.act_batch(0.0, HOVER_ACTION)
@@ -45,6 +46,10 @@ class PolicyRunner:
     def reset(self) -> None:
         self._state.fill(0)
 
+    def abort(self) -> None:
+        """From any thread: make the step under way, and every later one, raise RunError."""
+        self._options.terminate = True
+
     def act(self, observation: ArrayLike, last_action: ArrayLike = HOVER_ACTION) -> Array:
         """The action [4] for an observation [12] and the action sent on the tick before."""
         self._step(observation, last_action)
@@ -60,11 +65,15 @@ class PolicyRunner:
         self._last_actions[...] = last_actions
         try:
             for binding in self._bindings:
-                self._session.run_with_iobinding(binding)
+                self._run(binding, self._options)
         except RuntimeError as error:
             raise RunError(f"the policy {self.policy.name} failed: {plain_reason(error)}") from None
         if self._recurrent:
             self._state[...] = self._next_state
+
+    def _run_against_time(self, binding: Any, options: Any) -> None:
+        with time_limit(options):
+            self._session.run_with_iobinding(binding, options)
 
     def _bind(self, buffers: list[Array]) -> Any:
         signature = self.policy.signature

@@ -1,25 +1,49 @@
 """The only place that imports onnxruntime, so that it is always set up the same way."""
 
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+import onnxruntime
 
 from hilkit.errors import InputError
 from hilkit.policy.onnx_check import Signature
 from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATIONS
 
+STEP_PATIENCE = 2.0  # s; a graph can hold a loop that never ends
+_FATAL = 4  # the least that onnxruntime should print, since its errors also arrive as exceptions
+
 
 def open_session(content: bytes) -> Any:
     """An onnxruntime session that runs on the caller's thread."""
-    import onnxruntime
-
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # errors arrive as exceptions
+    options.log_severity_level = _FATAL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"], enable_fallback=False)
+
+
+def run_options() -> Any:
+    """Setting their `terminate`, from any thread, ends the run under way and fails all later ones."""
+    options = onnxruntime.RunOptions()
+    options.log_severity_level = _FATAL
+    # The default. Left unset, each run looks it up through a C++ exception, which takes 25 µs.
+    options.add_run_config_entry("gpu_graph_id", "0")
+    return options
+
+
+@contextmanager
+def time_limit(options: Any) -> Iterator[None]:
+    timer = threading.Timer(STEP_PATIENCE, setattr, (options, "terminate", True))
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def try_first_step(content: bytes, signature: Signature) -> None:
@@ -31,9 +55,11 @@ def try_first_step(content: bytes, signature: Signature) -> None:
     }
     widths = {signature.action: len(ACTIONS), signature.next_state: signature.states}
     names = [name for name in widths if name]
+    feed = {name: np.array([row], np.float32) for name, row in inputs.items() if name}
     try:
-        feed = {name: np.array([row], np.float32) for name, row in inputs.items() if name}
-        results = open_session(content).run(names, feed)
+        session, options = open_session(content), run_options()
+        with time_limit(options):
+            results = session.run(names, feed, options)
     except Exception as error:  # onnxruntime's errors share no base class
         raise InputError(f"onnxruntime cannot run it: {plain_reason(error)}") from None
     for name, result in zip(names, results, strict=True):
@@ -45,5 +71,7 @@ def try_first_step(content: bytes, signature: Signature) -> None:
 
 def plain_reason(error: Exception) -> str:
     """An onnxruntime message without its status codes and C++ source locations."""
+    if "terminate flag" in str(error):
+        return f"a step was stopped, as any is that takes {STEP_PATIENCE:g} s"
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     return re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)? (?=[A-Z])", "", text)[:300]

@@ -14,6 +14,7 @@ from hilkit.firmware_export import export
 from hilkit.firmware_export.export import export_policy
 from hilkit.policy.baseline import baseline_network
 from hilkit.policy.info import Passed, PolicyInfo
+from hilkit.policy.network import Activation
 from hilkit.policy.policy import Policy, load_policy
 from tests.foreign import CONVERTIBLE, WITH_ELU
 from tests.networks import dense_network
@@ -58,6 +59,20 @@ def test_a_file_from_elsewhere_comes_out_in_our_form(hilkit, name):
     (action,) = ReferenceEvaluator(model).run(["action"], feed)
     assert action.shape == (3, 4)
     assert abs(action).max() <= 1
+
+
+def test_our_own_file_ships_as_it_was_flown(hilkit):
+    assert hilkit("export", "precise", "--format", "onnx").status == 0
+    assert Path("precise.onnx").read_bytes() == load_policy("precise").onnx
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+@pytest.mark.parametrize("activation", [Activation.TANH, Activation.SIGMOID])
+def test_rounding_in_a_network_of_large_weights_is_not_taken_for_a_fault(kind, activation, tmp_path):
+    network = dense_network([20, 20], activation=activation)
+    policy = Policy.from_network(network.with_weights(20 * network.weights), "large")
+    vectors = export_policy(policy, kind, tmp_path).files[-2]
+    assert 1e-5 < np.loadtxt(vectors, delimiter=",", skiprows=1)[:, -1].max() < 0.01
 
 
 def test_names_follow_the_output(hilkit):
@@ -144,7 +159,9 @@ HOSTILE = [
 
 
 @pytest.mark.parametrize("kind", ["c", "lua"])
-def test_names_cannot_alter_the_code(kind, tmp_path):
+def test_names_cannot_alter_the_code(kind, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")  # only the text matters here, so skip the compilers
+
     def code(text, folder):
         info = PolicyInfo(text, (Passed(text, 0.2, 1, -1.0),))
         written = export_policy(

@@ -1,6 +1,7 @@
 """The script's hand-over rules, against a stand-in for ArduPilot's scripting interface."""
 
 import math
+import re
 import subprocess
 from pathlib import Path
 
@@ -181,8 +182,10 @@ NETWORKS = [
 
 
 @pytest.mark.parametrize("network", NETWORKS)
-def test_the_instruction_count_is_a_close_upper_bound(play, network, tmp_path):
+def test_the_script_keeps_within_ardupilots_limits(play, need, network, tmp_path):
     export = export_policy(Policy.from_network(network, "any"), "lua", tmp_path)
+    listing = subprocess.check_output([need("luac5.3"), "-l", "-p", export.files[0]], text=True)
+    assert max(map(int, re.findall(r"(\d+) locals", listing))) <= 100  # half of what plain Lua allows
     commands, _, lines = play("engage() run(12)", export.files[0])
     assert commands == ["rates"] * 13
     assert 0.7 < int(lines[-1][1]) / export.manifest["ardupilot"]["instructions_per_tick"] <= 1

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from hilkit.errors import InputError
+from hilkit.errors import InputError, RunError
 from hilkit.policy.baseline import baseline_network
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.policy import MAX_POLICY_BYTES, Policy, load_policy
@@ -127,6 +127,28 @@ def test_a_bad_file_is_refused_with_its_cause(cause, capfd):
     with pytest.raises(InputError, match=f"^cannot use the policy bad: .*{cause}"):
         Policy.from_bytes(REFUSED[cause], "bad")
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_step_that_never_ends_is_stopped(monkeypatch):
+    def looping(turns):
+        body = """m = ReduceMax<keepdims=0>(obs) k = Cast<to=7>(m) t = Mul(k, many) count = Add(t, turns)
+            a = MatMul(obs, w) action = Loop(count, go, a) <body = turn (int64 i, bool on, float[N,4] x)
+            => (bool again, float[N,4] y) { again = Identity(on) y = Tanh(x) }>"""
+        return Policy.from_bytes(onnx_file(body, w=(12, 4), many=2**60, turns=turns, go=True), "endless")
+
+    runner = PolicyRunner(looping(1))  # which loops for ever only away from the target
+    monkeypatch.setattr("hilkit.policy.session.STEP_PATIENCE", 0.05)
+    with pytest.raises(RunError, match="step was stopped"):
+        runner.act(np.ones(12))
+    with pytest.raises(InputError, match="step was stopped"):
+        looping(2**60)
+
+
+def test_an_aborted_runner_steps_no_more():
+    runner = PolicyRunner(load_policy("baseline"))
+    runner.abort()
+    with pytest.raises(RunError):
+        runner.act(np.zeros(12))
 
 
 def test_a_file_cut_at_any_byte_is_refused():
