@@ -182,6 +182,7 @@ class Crew(Authority):
 
     def each_tick(self) -> None:
         self.steering.hold_switches()
+        self.remote.probe()
 
     def truth(self) -> Motion:
         return Motion.of(self._airframe.state)

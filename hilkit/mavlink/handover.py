@@ -117,7 +117,7 @@ class PlainSimulator(Authority):
 
 
 class Pilot(Authority):
-    """Any other vehicle. The pilot hands over by switching into the mode, and takes back by switching away."""
+    """Any other vehicle. The pilot switches into the mode to hand over, and away to take back."""
 
     simulated = False
 

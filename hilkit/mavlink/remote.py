@@ -21,7 +21,8 @@ LOST_AFTER = 3.0  # s of silence, after which nothing learned of the vehicle is 
 HEARTBEAT_LOST_AFTER = 5.0  # s
 MIN_STATE_RATE = 8.0  # Hz
 _STATE_RATE, _SLOW_LINK_RATE, _SLOW_BAUD = 50.0, 20.0, 115200
-_PROBE_PERIOD, _PROBES = 0.1, 15
+_PROBE_PERIOD, _PROBES = 0.11, 15
+_SCHEDULING = 0.007  # s by which a stack's own scheduler moves a message
 _WARNING = 4  # MAV_SEVERITY
 _READ = {"TIMESYNC", "SERVO_OUTPUT_RAW", "EXTENDED_SYS_STATE", "NAMED_VALUE_INT", "COMMAND_ACK", "STATUSTEXT"}
 
@@ -40,7 +41,7 @@ class Remote:
         address = link.transport.address
         slow = address.kind == "serial" and address.baud < _SLOW_BAUD
         self._wanted_rate = _SLOW_LINK_RATE if slow else _STATE_RATE
-        self._heartbeats, self._probes = Every(1.0), Every(_PROBE_PERIOD)
+        self._heartbeats, self._probed_at = Every(1.0), -math.inf
         self._restart(heartbeat)
         self._heartbeat_at = self.heard_at
 
@@ -67,9 +68,12 @@ class Remote:
         self._keep_talking(now)
 
     def _is_overdue(self) -> bool:
+        """Whether a vehicle that shares our clock owes us a state or the answer to a probe."""
         now = self.world.now()
-        unanswered = self._round_trips and any(0.01 < now - at < 0.1 for at in self._probes_sent.values())
-        return bool(unanswered) or 1.5 / self._wanted_rate < now - self.state.attitude.arrived < 1.0
+        if self._round_trips and any(0.003 < now - at < 0.05 for at in self._probes_sent.values()):
+            return True
+        streams = (self.state.position, self.state.attitude)
+        return any(stream.rate and _SCHEDULING < stream.age(now) - 1 / stream.rate < 0.1 for stream in streams)
 
     def _take(self, frame: Frame, now: float) -> None:
         if frame.origin != self.link.peer:  # a namesake is ignored for as long as our vehicle is heard
@@ -113,15 +117,20 @@ class Remote:
     def _keep_talking(self, now: float) -> None:
         if self._heartbeats.due(now):
             send_heartbeat(self.link)
-        if self._probes.due(now):
-            nonce = round(now * 1e9) + 1
-            self._probes_sent[nonce] = now
-            if len(self._probes_sent) > 4 * _PROBES:
-                del self._probes_sent[next(iter(self._probes_sent))]
-            self.link.send("TIMESYNC", ts1=nonce)
+        if now - self._probed_at > _PROBE_PERIOD:
+            self.probe()
         if self._requests.due(now):
             self._request_streams(now)
         self.parameters.service(now)
+
+    def probe(self) -> None:
+        """Time a round trip. Its answer also shows that all that was sent before it has arrived."""
+        self._probed_at = now = self.world.now()
+        nonce = round(now * 1e9) + 1
+        self._probes_sent[nonce] = now
+        if len(self._probes_sent) > 4 * _PROBES:
+            del self._probes_sent[next(iter(self._probes_sent))]
+        self.link.send("TIMESYNC", ts1=nonce)
 
     def _request_streams(self, now: float) -> None:
         """Ask again for whatever is not being delivered, whether or not it was acknowledged."""

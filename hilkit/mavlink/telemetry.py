@@ -48,11 +48,17 @@ class Stream:
         self.values: tuple[float, ...] = ()
         self.stamp = -math.inf  # s on the vehicle's clock
         self.arrived = -math.inf  # s on ours
+        self._offset = math.inf  # between the clocks, from the quickest delivery
         self._stamps: deque[float] = deque(maxlen=_RATE_SAMPLES)
 
     def accept(self, stamp: float, values: tuple[float, ...], now: float) -> None:
         self.stamp, self.values, self.arrived = stamp, values, now
         self._stamps.append(stamp)
+        self._offset = min(self._offset, now - stamp)
+
+    def age(self, now: float) -> float:
+        """Since the newest values were sent, if the vehicle's clock runs with ours."""
+        return now - self.stamp - self._offset
 
     @property
     def rate(self) -> float:

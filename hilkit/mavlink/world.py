@@ -73,8 +73,8 @@ class Lockstep:
     def advance(self, block: bool, expecting: bool) -> None:
         if not block:
             return
-        if expecting:  # the stack's link runs outside lockstep, so on a busy machine it is given real time
-            self._link.wait(_LOCKSTEP_SLICE)
+        if expecting:  # the stack's link is outside lockstep, and a busy machine must not add latency
+            self._link.wait(_WALL_SLICE)
         airframe, until = self._physics.airframe, self._now + _LOCKSTEP_SLICE
         if self._moving:
             self._moved_at = time.monotonic()
