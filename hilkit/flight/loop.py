@@ -14,6 +14,7 @@ from hilkit.flight.pilot import Pilot
 from hilkit.flight.seats import OnnxSeat
 from hilkit.flight.tick import choose, learn
 from hilkit.flight.vehicle import Ending, Reading, Vehicle
+from hilkit.identify.wind import WindEstimate
 from hilkit.logs.writer import TickRecord
 from hilkit.state import CRASH_STEP_COST, EPISODE_STEPS, PERIOD, Array
 
@@ -30,6 +31,7 @@ class FlightLoop:
         self.record: TickRecord | None = None  # the latest
         self.total = 0.0  # the return so far
         self.ticks = 0
+        self._heading = 0.0
         self._allowed = math.inf if speed == math.inf else PERIOD / (speed or 1)
         self._actions = np.full((3, 4), math.nan)
         self._last_action = pilot.now["sent"][:4]
@@ -43,6 +45,14 @@ class FlightLoop:
         choose(spare.board, np.zeros(12), self._actions, spare.fallback.state, 0)
         learn(spare.board, np.zeros(12), np.zeros(4), True)
 
+    @property
+    def wind(self) -> WindEstimate:
+        """From the north and the east, whatever the heading of the target."""
+        estimate, cosine, sine = self.pilot.wind.estimate, math.cos(self._heading), math.sin(self._heading)
+        (u, v), (u_sd, v_sd) = estimate.wind, estimate.deviation
+        deviation = math.hypot(cosine * u_sd, sine * v_sd), math.hypot(sine * u_sd, cosine * v_sd)
+        return replace(estimate, wind=(cosine * u - sine * v, sine * u + cosine * v), deviation=deviation)
+
     def run(self, steps: float, stop: threading.Event, between: Callable[["FlightLoop"], None]) -> Ending:
         """Fly until `steps` have been flown in control. `between` is called after every tick."""
         try:
@@ -50,8 +60,10 @@ class FlightLoop:
         except KeyboardInterrupt:
             ending = Ending("interrupted")
         finally:
-            self.vehicle.close()
+            problem = self.vehicle.close()
             self.pilot.stand_down()
+        if problem:
+            ending = replace(ending, reason=f"{ending.reason}, but {problem}", failed=True)
         if ending.crashed:
             horizon = max(steps, EPISODE_STEPS) if steps < math.inf else EPISODE_STEPS
             self.total -= CRASH_STEP_COST * max(horizon - self.pilot.step, 0)
@@ -83,7 +95,7 @@ class FlightLoop:
     def _tick(self, reading: Reading, reward: float, lateness: float) -> None:
         pilot, before = self.pilot, self.record
         observation = np.array(reading.observation, float)
-        self.crew.time = reading.time
+        self.crew.time, self._heading = reading.time, reading.heading
         was_in_control = before is not None and before.in_control
         if before is None:
             # Only the simulator starts in control, at time zero, with hover trim in transit.

@@ -118,7 +118,7 @@ def fly(
         policy=pilot.active.name,
         swaps=tuple(crew.swaps),
         interventions=pilot.interventions,
-        wind=pilot.wind.estimate,
+        wind=loop.wind,
         model=model,
         tick_ms_p99=1000 * loop.clock.percentile(0.99),
         missed_deadlines=loop.clock.missed,

@@ -20,6 +20,7 @@ class Reading:
     action: Array | None = None
     truth: Array | None = None  # [12]: the true, unclipped observation, for the log and the score alone
     events: tuple[str, ...] = ()  # things to log and tell the user
+    heading: float = 0.0  # rad from north: the target's, which the observation's attitude is relative to
 
 
 @dataclass(frozen=True)
@@ -42,5 +43,5 @@ class Vehicle(Protocol):
     def act(self, action: Array) -> None:
         """Apply a finite command within ±1. Called once after each reading that is `in_control`."""
 
-    def close(self) -> None:
-        """Leave the vehicle safe. Called exactly once, however the flight ends."""
+    def close(self) -> str | None:
+        """Leave the vehicle safe, or say why it is not. Called exactly once, however the flight ends."""

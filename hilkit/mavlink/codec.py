@@ -46,7 +46,7 @@ class _Layout:
 
     def __init__(self, name: str) -> None:
         self.kind = kind = _NAMED[name]
-        self.record = namedtuple(name, kind.ordered_fieldnames)  # type: ignore[misc]
+        self.record: Any = namedtuple(name, kind.ordered_fieldnames)  # type: ignore[misc]
         types = dict(zip(kind.fieldnames, kind.fieldtypes, strict=True))
         self.defaults: dict[str, Any] = {}
         for field, count in zip(kind.ordered_fieldnames, kind.lengths, strict=True):

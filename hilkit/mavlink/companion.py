@@ -8,15 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from hilkit.errors import InputError, RunError
+from hilkit.errors import RunError
 from hilkit.flight.vehicle import Ending, Reading
-from hilkit.logs.swash import Mixer
-from hilkit.mavlink import constants as mav
 from hilkit.mavlink.control import beyond_limits
 from hilkit.mavlink.discovery import Stopped
 from hilkit.mavlink.handover import Authority
-from hilkit.mavlink.remote import STALE_AFTER
 from hilkit.mavlink.serve import HINT_AFTER
+from hilkit.mavlink.servos import Servos
 from hilkit.mavlink.telemetry import Motion
 from hilkit.state import PERIOD, Array
 
@@ -42,9 +40,8 @@ class Companion:
         self._authority, self._remote, self._steering = authority, authority.remote, authority.steering
         self._close, self._log_for = close, log_for
         self.flying = False
-        self.problem: str | None = None  # why `close` could not land
         self._released = False  # since the last reading
-        self.heading = 0.0  # rad: of the target, and so of the observations' frame
+        self._heading = 0.0  # rad: of the target, and so of the observations' frame
         self._target: Array | None = None
         self._true_target: tuple[Array, float] | None = None
         self._events: list[str] = []
@@ -54,7 +51,7 @@ class Companion:
         self._served_at = self._observed_at = self._commanded_at = self._remote.world.now()
         self._answer: tuple[Array, float] | None = None  # the last command, and the stamp that it answered
         self._repeats = 0
-        self._mixers: tuple[int, dict[int, Mixer | None]] = (0, {})
+        self._servos = Servos(self._remote)
         self._disk_problem: str | None = None
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._keeper = threading.Thread(target=self._keep, args=(keeper_period,), name="keeper", daemon=True)
@@ -191,7 +188,7 @@ class Companion:
         if not (self.flying or self._released) and remote.state_is_fresh and self._authority.grants(motion):
             self._take_over(motion, truth)
 
-        observation = motion.observe(self._target, self.heading)
+        observation = motion.observe(self._target, self._heading)
         true_observation, judged = None, (motion.position - self._target, motion.velocity, observation)
         if truth is not None and self._true_target is not None:
             true_observation = truth.observe(*self._true_target)
@@ -202,17 +199,18 @@ class Companion:
                 return self._ending
             self._release("the vehicle is outside the limits of the hover task")
         self._released = False
-        action = None if self.flying else self._servo_action()
-        return Reading(round(self._time, 6), observation, self.flying, action, true_observation, self._news())
+        action = None if self.flying else self._servos.action()
+        time = round(self._time, 6)
+        return Reading(time, observation, self.flying, action, true_observation, self._news(), self._heading)
 
     def _take_over(self, motion: Motion, truth: Motion | None) -> None:
         self.flying, self._answer = True, None
-        self._target, self.heading = motion.position, motion.heading
+        self._target, self._heading = motion.position, motion.heading
         self._true_target = None if truth is None else (truth.position, truth.heading)
         remote = self._remote
         link = f"state at {remote.state.slowest.rate:.0f} Hz, latency {1000 * (remote.latency or 0):.0f} ms"
         self._events.append(
-            f"Took over at heading {round(math.degrees(self.heading)) % 360}°, sending "
+            f"Took over at heading {round(math.degrees(self._heading)) % 360}°, sending "
             f"{self.settings['commands']}; {'in lockstep' if remote.lockstep else link}."
         )
 
@@ -227,26 +225,6 @@ class Companion:
             self._disk_problem = problem
             events.append(problem)
         return tuple(events)
-
-    def _servo_action(self) -> Array | None:
-        """What the pilot or the stack is doing with the swashplate, if it is flying."""
-        remote = self._remote
-        if not (remote.parameters.settled and remote.armed and remote.landed_state == mav.IN_AIR):
-            return None
-        if self._mixers[0] != remote.parameters.version:
-            self._mixers = remote.parameters.version, {}
-        mixers = self._mixers[1]
-        for port, (arrived, message) in remote.servos.items():
-            if port not in mixers:
-                mixers[port] = None
-                with contextlib.suppress(InputError):
-                    mixers[port] = remote.stack.servo_mixer(remote.parameters.values, port)
-            mixer = mixers[port]
-            if mixer and max(mixer.channels) < 16 and self._served_at - arrived < STALE_AFTER:
-                pulses = [getattr(message, f"servo{number}_raw") for number in range(1, 17)]
-                if all(pulses[channel] for channel in mixer.channels):
-                    return np.clip(mixer.unmix(pulses), -1, 1)
-        return None
 
     def act(self, action: Array) -> None:
         with self._lock:
@@ -264,7 +242,7 @@ class Companion:
                 self._answer, self._commanded_at = (action.copy(), self._stamp), now
                 self._repeats = self._remote.state.repeats
 
-    def close(self) -> None:
+    def close(self) -> str | None:
         self._closing.set()
         if self._keeper.is_alive():
             self._keeper.join()
@@ -274,7 +252,7 @@ class Companion:
                 self._authority.finish(flying)
             except RunError as error:
                 if self._ending is None or not self._ending.failed:
-                    self.problem = f"the landing failed: {error}"
-                    self._remote.operator.say(f"The landing failed: {error}.")
+                    return f"the landing failed: {error}"
             finally:
                 self._close()
+        return None

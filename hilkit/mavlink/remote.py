@@ -73,7 +73,9 @@ class Remote:
         if self._round_trips and any(0.003 < now - at < 0.05 for at in self._probes_sent.values()):
             return True
         streams = (self.state.position, self.state.attitude)
-        return any(stream.rate and _SCHEDULING < stream.age(now) - 1 / stream.rate < 0.1 for stream in streams)
+        return any(
+            stream.rate and _SCHEDULING < stream.age(now) - 1 / stream.rate < 0.1 for stream in streams
+        )
 
     def _take(self, frame: Frame, now: float) -> None:
         if frame.origin != self.link.peer:  # a namesake is ignored for as long as our vehicle is heard

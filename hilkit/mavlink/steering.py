@@ -55,7 +55,7 @@ class Steering:
             limit = math.inf if self.verified() else MAX_REAL_RATE
             rates = [min(max(rate, -limit), limit) for rate in self.response.rates(action)]
         if self._by_sticks:
-            self._override(*rates, collective)
+            self._override(aileron, -elevator, rudder, collective)
         elif self.passthrough and not remote.stack.known:
             controls = (*rates, self._thrust(collective), 0, 0, 0, 0)
             remote.send("SET_ACTUATOR_CONTROL_TARGET", time_usec=1000 * milliseconds, controls=controls)

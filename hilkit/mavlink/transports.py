@@ -133,7 +133,7 @@ class _Stream:
         self._unsent = b""
 
     def read(self) -> bytes:
-        pieces = []
+        pieces: list[bytes] = []
         for _ in range(_MAX_READS):
             try:
                 piece = os.read(self.descriptor, _CHUNK)

@@ -7,10 +7,11 @@ from hilkit.policy.policy import Policy
 from hilkit.sim.conditions import any_wind
 from hilkit.sim.evaluate import evaluate
 from hilkit.sim.vehicle import MAX_LATENCY, VehicleModel
-from hilkit.state import EPISODE_STEPS
+from hilkit.state import ACTIONS, EPISODE_STEPS
 
 EPISODES = 100
 MAX_COST = 1.0 * EPISODE_STEPS  # about 1 m RMS: a policy that wanders or oscillates has not passed
+_MUST_BE_MEASURED = ("p_drag", "q_drag", "r_drag", *(f"{name}_gain" for name in ACTIONS))
 _LATENCY_SHARES = (1.0, 0.5, 0.25)
 
 
@@ -34,8 +35,8 @@ def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clea
         objection = "there is no --vehicle file; make one from this flight's log with hilkit fit"
         return Clearance(recorded.latency, recorded.weakest, (objection,))
     objections, limits = [], [(recorded.latency, recorded.weakest)]
-    if "collective_gain" in model.assumed:
-        objections.append("the --vehicle file's collective_gain is assumed, so hover thrust is unknown")
+    if guessed := [name for name in model.assumed if name in _MUST_BE_MEASURED]:
+        objections.append(f"in the --vehicle file, {', '.join(guessed)} is assumed; fit a livelier flight")
     for policy in {policy.onnx: policy for policy in policies}.values():
         latencies = (share * recorded.latency for share in _LATENCY_SHARES)
         limit = next((latency for latency in latencies if _passes(policy, model, latency)), None)

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 from hilkit.errors import InputError, RunError
+from hilkit.flight.pilot import Setup
+from hilkit.flight.session import FlightOptions, fly
 from hilkit.mavlink.airframe import Airframe
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.policy import Policy, load_policy
@@ -64,7 +66,8 @@ def test_it_holds_the_position_and_heading_at_which_it_took_over():
     bench.fly(0.2)
     vehicle.switch(True)
     place = vehicle.airframe.state[:3].copy()
-    assert bench.fly(30).in_control
+    summary = fly(bench.companion, Setup(*[load_policy("robust")] * 2), FlightOptions(30, None))
+    assert summary.steps == 300 and summary.wind.wind == pytest.approx((3, -2), abs=0.5)
     assert np.abs(vehicle.airframe.state[:3] - place).max() < 0.6
     assert 2 * math.atan2(*vehicle.airframe.state[11:13]) == pytest.approx(2.8, abs=0.1)
 
@@ -437,9 +440,8 @@ def test_hil_arms_takes_off_hovers_and_lands(stack):
     reset_position(bench, vehicle)  # here hilkit is its own pilot, and takes the vehicle back
     bench.fly(0.1)
     assert bench.fly(1).in_control and bench.has_said("estimator was reset")
-    bench.companion.close()
+    assert bench.companion.close() is None
     assert vehicle.airframe.grounded and not vehicle.airframe.wrecked and not vehicle.armed
-    assert bench.companion.problem is None
     assert "PARAM_SET" not in {message.get_type() for message in vehicle.commands()}
 
 
