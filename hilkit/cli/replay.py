@@ -79,9 +79,8 @@ def _describe(done: "Replay", policy: str | None, result: dict[str, Any]) -> lis
     if len(done.wind):
         wind = done.wind[-1]
         result["wind_estimate"] = [wind["u"], wind["v"]]
-        lines.append(
-            f"Wind: {wind['u']:.2f} ± {wind['u_sd']:.2f} m/s from the north, {wind['v']:.2f} ± {wind['v_sd']:.2f} from the east."
-        )
+        parts = (f"{wind[axis]:.2f} +-{1.96 * wind[f'{axis}_sd']:.2f}" for axis in "uv")
+        lines.append(f"Wind: {', '.join(parts)} m/s (95%), from the north and the east.")
     if done.differences:
         sizes = ", ".join(f"{name} {size:.2g}" for name, size in done.differences.items())
         lines.append(

@@ -13,25 +13,23 @@ def flying(observations: Array, actions: Array, period: float, flags: Array | No
     """`flags` is the vehicle's own word, where the log has it."""
     overturned = np.square(observations[:, 9:11]).sum(axis=1) > _OVERTURNED
     grounded = _resting(observations, actions, period) | (False if flags is None else ~flags)
-    return ~(_share(grounded | overturned, _MARGIN / period) > 0)
+    return ~(_moving_mean(grounded | overturned, _MARGIN / period) > 0)
 
 
 def _resting(observations: Array, actions: Array, period: float) -> Array:
     """Far too little collective to fly, and yet not falling: something else holds the vehicle up."""
-    collective = actions[:, 3]
-    known = collective[np.isfinite(collective)]
-    if not len(known):
+    collective, reach = actions[:, 3], max(0.4 / period, 2)
+    level = _moving_mean(np.abs(observations[:, 2]) > _STILL, reach) == 0
+    kept_up = _moving_mean(np.nan_to_num(collective), reach)[level & np.isfinite(collective)]
+    if not len(kept_up):
         return np.zeros(len(collective), bool)
-    # The highest level that is kept up, since a log may be mostly on the ground.
-    hover = np.percentile(known, 85)
-    low = collective < hover - max(0.15, 0.65 * abs(hover))
-    falling = np.abs(observations[:, 2]) > _STILL
-    return _share(low & ~falling, max(0.4 / period, 2)) == 1
+    hover = np.percentile(kept_up, 85)  # not the median, since a log may be mostly on the ground
+    return level & (_moving_mean(collective < hover - max(0.15, 0.65 * abs(hover)), reach) == 1)
 
 
-def _share(marks: Array, reach: float) -> Array:
-    """The share of marked rows within `reach` rows of each row."""
-    rows, reach = np.arange(len(marks)), round(min(reach, len(marks)))
-    total = np.append(0, np.cumsum(marks))
-    start, stop = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, len(marks))
+def _moving_mean(values: Array, reach: float) -> Array:
+    """The mean within `reach` rows of each row."""
+    rows, reach = np.arange(len(values)), round(min(reach, len(values)))
+    total = np.append(0, np.cumsum(values))
+    start, stop = np.maximum(rows - reach, 0), np.minimum(rows + reach + 1, len(values))
     return (total[stop] - total[start]) / (stop - start)

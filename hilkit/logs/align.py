@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from hilkit.logs.airborne import flying
-from hilkit.logs.recording import MAX_ROWS, Recording, Stream
+from hilkit.logs.recording import MAX_ROWS, STATES, Recording, Stream
 from hilkit.logs.table import FlightTable, runs
 from hilkit.state import PERIOD, Array, to_body
 
@@ -30,13 +30,14 @@ def align(recording: Recording) -> FlightTable:
         )
 
     joined = np.abs(np.diff(time) - period) < period / 4
-    if "resets" in streams:
-        joined &= np.diff(_held(streams["resets"], time, before=streams["resets"].values[0, 0])) == 0
+    for counter in ("resets", "segment"):
+        if counter in streams:
+            joined &= np.diff(_held(streams[counter], time, before=streams[counter].values[0, 0])) == 0
     flags = _held(streams["airborne"], time, before=0) > 0 if "airborne" in streams else None
     wanted = flags if flags is not None and flags.any() else np.ones(len(time), bool)
     columns = {}
     for quantity, stream in streams.items():
-        if quantity not in ("airborne", "resets") and len(time):
+        if quantity not in STATES and len(time):
             holds = quantity in ("actions", "excitation")
             values, stretch = resample(stream, time, period, holds)
             if quantity.endswith(("velocity", "position")) and np.mean(stretch[wanted] >= 0) < 0.5:
@@ -47,7 +48,11 @@ def align(recording: Recording) -> FlightTable:
 
     observations = _observations(columns, len(time), wanted, recording.has_heading)
     actions = columns.get("actions", np.full((len(time), 4), np.nan))
-    usable = flying(observations, actions, period, flags) & complete(observations) & complete(actions)
+    if "segment" in streams:
+        airborne = _held(streams["segment"], time, before=0) > 0
+    else:
+        airborne = flying(observations, actions, period, flags)
+    usable = airborne & complete(observations) & complete(actions)
     return FlightTable(
         time,
         observations,
@@ -57,7 +62,7 @@ def align(recording: Recording) -> FlightTable:
         columns.get("excitation"),
         recording.vehicle,
         recording.format,
-        {quantity: stream.source for quantity, stream in streams.items() if quantity != "resets"},
+        {quantity: stream.source for quantity, stream in streams.items() if quantity not in STATES},
         notes=tuple(notes),
         obstacles=tuple(obstacles),
     )

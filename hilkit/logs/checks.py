@@ -1,120 +1,48 @@
-"""Checks a table's clock, units and frames against the kinematics, which hold for any vehicle.
+"""Judges a table's clock, units, frames and controls, and says what rules out a fit."""
 
-Over short windows the attitude must turn by the integral of the rates, and the position must move by the
-integral of the velocity. The ratio of the two sides is 1 unless something is mislabelled.
-"""
-
+import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from hilkit.logs.align import SLOWEST_FIT_PERIOD
+from hilkit.logs.motion import Motion, Pair, Ratio, measure
 from hilkit.logs.table import HELICOPTER, UNKNOWN, Check, FlightTable
-from hilkit.state import ACTIONS, GRAVITY, Array, conjugate, multiply, to_world
+from hilkit.state import ACTIONS, Array
 
-_WINDOW = 0.5  # s
-_MIN_WINDOWS, _MAX_WINDOWS = 16, 2000
-_CLEAR = 0.8  # the share of one side that the other must explain before their ratio is believed
-_CLOCK_TOLERANCE = 0.03
-_SCALE_TOLERANCE = 0.25
+_AXES = (0, 1, 2)
+_OTHER_UNIT = 1.15  # sides whose ratios differ by less, beyond their doubt, are taken to share a unit
+_CLOCK_ERRORS = (0.4, 2.2)  # on one comparison alone, a larger factor might as well be a unit
 _STILL = np.repeat([0.2, 0.3, 0.02, 0.003], 3)  # the range of each observation of a vehicle at rest
-_DIRECTIONS = ("north", "east", "down")
+_RATES, _ANGLES = ("p", "q", "r"), ("roll", "pitch", "heading")
+_LEANS, _VELOCITIES, _POSITIONS = (
+    tuple(f"{what} {direction}" for direction in ("north", "east", "down"))
+    for what in ("the lean", "velocity", "position")
+)
+_TURNING, _MOVING = "attitude against rates", "position against velocity"
+_TOO_LITTLE = "too little motion, or too few signals, to compare"
 _FIX = "for a CSV, --columns can say so"
-
-
-@dataclass(frozen=True)
-class _Ratio:
-    """How much one side changes for each unit of the other. Noise leaves it between two bounds."""
-
-    least: float
-    explained: float
-
-    @property
-    def most(self) -> float:
-        return self.least / self.explained
-
-    @property
-    def value(self) -> float:
-        return self.least / math.sqrt(self.explained)
-
-    def differs(self, expected: float, tolerance: float) -> bool:
-        return self.least > expected * (1 + tolerance) or self.most < expected / (1 + tolerance)
-
-
-@dataclass(frozen=True)
-class _Pair:
-    """For each window and axis: a change, the integral of its rate, and how that rate changed."""
-
-    change: Array
-    integral: Array
-    lead: Array
-
-    def ratio(self, axes: tuple[int, ...], against: tuple[int, ...] | None = None) -> _Ratio | None:
-        """None unless the motion stands clear of the noise. A bias and a small delay are allowed for."""
-        parts = []
-        for axis, other in zip(axes, against or axes, strict=True):
-            sides = np.stack([self.change[:, axis], self.integral[:, other], self.lead[:, other]])
-            if sides.shape[1] < _MIN_WINDOWS or not np.isfinite(sides).all():
-                continue
-            sides -= sides.mean(axis=1, keepdims=True)
-            lead = sides[2] / max(np.linalg.norm(sides[2]), 1e-30)
-            change, integral = sides[:2] - np.outer(sides[:2] @ lead, lead)
-            if change.std() > 1e-4 and integral.std() > 1e-9:
-                misfit = change - integral * (change @ integral) / (integral @ integral)
-                # The axis with the least noise counts most.
-                parts.append(np.stack([change, integral]) / max(misfit.std(), 1e-3 * change.std()))
-        if not parts:
-            return None
-        change, integral = np.concatenate(parts, axis=1)
-        slope = float(change @ integral / (integral @ integral))
-        explained = slope * float(change @ integral / (change @ change))
-        return _Ratio(slope, explained) if explained > _CLEAR else None
-
-    def odd_axis(self) -> tuple[int, float] | None:
-        """An axis whose ratio is far from another's, and that ratio."""
-        ratios = {axis: ratio for axis in range(3) if (ratio := self.ratio((axis,))) and ratio.least > 0}
-        if not any(
-            one.least > (1 + _SCALE_TOLERANCE) * other.most
-            for one in ratios.values()
-            for other in ratios.values()
-        ):
-            return None
-        axis = max(ratios, key=lambda axis: abs(math.log(ratios[axis].value)))
-        return axis, ratios[axis].value
-
-    def muddle(self, names: Sequence[str], of: Sequence[str], least: float = 0.0) -> str | None:
-        """Words for an axis that is reversed or swapped with another, with a ratio of at least this size."""
-        for axis, name in enumerate(names):
-            own = self.ratio((axis,))
-            if own and own.least < -least:
-                return f"{name} has the opposite sign to the change of {of[axis]}"
-            for other in () if own else {0, 1, 2} - {axis}:
-                crossed = self.ratio((other,), (axis,)), self.ratio((axis,), (other,))
-                if all(ratio and abs(ratio.least) > least for ratio in crossed):
-                    return f"{name} follows the change of {of[other]}, not of {of[axis]}"
-        return None
-
-
-def attitudes(observations: Array) -> Array:
-    """Whole quaternions [..., 4]; where the heading is missing, those of heading zero."""
-    x, y, z = np.moveaxis(observations[..., 9:12], -1, 0)
-    rest = 1 - x * x - y * y
-    level = np.sqrt((rest + np.sqrt(np.maximum(rest * rest - 4 * (x * y) ** 2, 0))) / 2)
-    z = np.where(np.isnan(z), -x * y / np.maximum(level, 1e-9), z)
-    return np.stack([x, y, z, np.sqrt(np.maximum(rest - z * z, 0))], axis=-1)
 
 
 def checked(table: FlightTable) -> FlightTable:
     """The table with its checks, with a wrong clock put right, and with what rules out a fit."""
-    windows = _windows(table)
-    turning, moving = _turning(windows, table.period), _moving(windows, table.period)
-    frames = _frames(turning, moving, windows, table.period)
-    clock, units, stretch = _clock_and_units(turning, moving, table.period, frames.status == "failed")
-    if stretch != 1:
-        time = table.time[0] + (table.time - table.time[0]) * stretch
-        table = replace(table, time=time, period=table.period * stretch, notes=(*table.notes, clock.detail))
+    motion = measure(table)
+    pooled = {
+        _TURNING: motion.turning.ratio(_AXES) or motion.turning.ratio(_AXES[:2]),
+        _MOVING: motion.moving.ratio(_AXES),
+    }
+    ratios = {name: ratio for name, ratio in pooled.items() if ratio and ratio.value > 0}
+    frames = _frames(motion)
+    units = (
+        Check("units", "skipped", "the frames are in doubt")
+        if frames.status == "failed"
+        else _units(motion, ratios)
+    )
+    clock = Check("clock", "skipped", "the units are in doubt" if units.status == "failed" else units.detail)
+    if units.status == "passed":
+        clock, table = _clock(motion, ratios, table)
     checks = (clock, units, frames, _controls(table))
     obstacles = [*table.obstacles, *_obstacles(table)]
     if _is_still(table):
@@ -123,115 +51,100 @@ def checked(table: FlightTable) -> FlightTable:
     return replace(table, checks=checks, obstacles=tuple(obstacles))
 
 
-def _windows(table: FlightTable) -> Array:
-    """Observations [windows, rows, 12], spread evenly over the segments."""
-    steps = min(max(round(_WINDOW / table.period), 3), 100)
-    starts = [np.arange(segment.start, segment.stop - steps, steps) for segment in table.segments]
-    first = np.concatenate(starts) if starts else np.empty(0, int)
-    return table.observations[first[:: len(first) // _MAX_WINDOWS + 1, None] + np.arange(steps + 1)]
+def _muddle(pair: Pair, names: Sequence[str], of: Sequence[str], sizes: Sequence[float] = (1,)) -> str | None:
+    """Words for an axis that is reversed, or swapped with another.
 
+    Feedback ties many signals together, so the ratio must also have one of the sizes that a mix-up gives.
+    """
 
-def _integrated(change: Array, rate: Array, period: float) -> _Pair:
-    return _Pair(change, np.trapezoid(rate, dx=period, axis=1), rate[:, -1] - rate[:, 0])
-
-
-def _turning(windows: Array, period: float) -> _Pair:
-    attitude, rates = attitudes(windows), windows[..., 6:9].copy()
-    if np.isnan(windows[..., 11]).all():
-        # Without a heading, only the part of the rates that tilts the vehicle can be compared.
-        down = to_world(conjugate(attitude), np.broadcast_to([0.0, 0.0, 1.0], rates.shape))
-        rates -= down * np.sum(rates * down, axis=-1, keepdims=True)
-        change = np.cross(down[:, 1:], down[:, :-1]).sum(axis=1)
-        change[:, 2] = np.nan
-    else:
-        turns = multiply(conjugate(attitude[:, :-1]), attitude[:, 1:])
-        change = 2 * (turns[..., :3] * np.sign(turns[..., 3:])).sum(axis=1)
-    return _integrated(change, rates, period)
-
-
-def _moving(windows: Array, period: float) -> _Pair:
-    attitude = attitudes(windows)
-    position = to_world(attitude[:, [0, -1]], windows[:, [0, -1], 3:6])
-    return _integrated(position[:, 1] - position[:, 0], to_world(attitude, windows[..., 0:3]), period)
-
-
-def _frames(turning: _Pair, moving: _Pair, windows: Array, period: float) -> Check:
-    muddle = turning.muddle("pqr", ("roll", "pitch", "heading")) or moving.muddle(
-        tuple(f"velocity {name}" for name in _DIRECTIONS), tuple(f"position {name}" for name in _DIRECTIONS)
-    )
-    # A rotorcraft speeds up the way that it leans, which ties the velocity's frame to the attitude's.
-    attitude = attitudes(windows)
-    velocity = to_world(attitude[:, [0, -1]], windows[:, [0, -1], 0:3])
-    lean = to_world(attitude, np.broadcast_to([0.0, 0.0, -GRAVITY], (*attitude.shape[:2], 3)))
-    leaning = _integrated(velocity[:, 1] - velocity[:, 0], lean, period)
-    if not muddle:
-        # Leaning against a changing wind also follows the velocity, but at far less than full size.
-        words = [tuple(f"{what} {name}" for name in _DIRECTIONS) for what in ("the lean", "velocity")]
-        muddle = leaning.muddle(words[0][:2], words[1], least=0.6)
-    if muddle:
-        return Check(
-            "frames", "failed", f"{muddle}: the axes are not north-east-down and forward-right-down; {_FIX}"
+    def has_size(ratio: Ratio | None, signs: Sequence[int]) -> bool:
+        return ratio is not None and any(
+            ratio.allows(sign * size, _OTHER_UNIT) for sign in signs for size in sizes
         )
-    compared = {
-        "rates with attitude": turning,
-        "velocity with position": moving,
-        "lean with acceleration": leaning,
-    }
-    agreed = [name for name, pair in compared.items() if any(pair.ratio((axis,)) for axis in range(3))]
-    if not agreed:
-        return Check("frames", "skipped", "too little motion, or too few signals, to compare")
-    return Check("frames", "passed", "the axes agree: " + ", ".join(agreed))
+
+    for axis, name in enumerate(names):
+        own = pair.ratio((axis,))
+        if has_size(own, (-1,)):
+            return f"{name} has the opposite sign to the change of {of[axis]}"
+        for other in () if own else range(axis + 1, len(names)):
+            crossed = pair.ratio((other,), (axis,)), pair.ratio((axis,), (other,))
+            if all(has_size(ratio, (-1, 1)) for ratio in crossed) and not pair.ratio((other,)):
+                return f"{name} follows the change of {of[other]}, not of {of[axis]}"
+    return None
 
 
-def _clock_and_units(
-    turning: _Pair, moving: _Pair, period: float, muddled: bool
-) -> tuple[Check, Check, float]:
-    """Both checks, and the factor by which the clock must be stretched."""
-    turn = turning.ratio((0, 1, 2)) or turning.ratio((0, 1))
-    move = moving.ratio((0, 1, 2))
-    found = {
-        name: ratio for name, ratio in (("rates", turn), ("velocity", move)) if ratio and ratio.least > 0
-    }
-    if muddled or not found:
-        why = "the frames are in doubt" if muddled else "too little motion, or too few signals, to compare"
-        return Check("clock", "skipped", why), Check("units", "skipped", why), 1.0
-    best = max(found.values(), key=lambda ratio: ratio.explained)
-    evidence = " and ".join(
-        {"rates": "attitude against rates", "velocity": "position against velocity"}[name] for name in found
+def _frames(motion: Motion) -> Check:
+    muddle = (
+        _muddle(motion.turning, _RATES, _ANGLES, (1, math.radians(1)))
+        or _muddle(motion.moving, _VELOCITIES, _POSITIONS)
+        or _muddle(motion.leaning, _LEANS[:2], _VELOCITIES)
     )
-    unsure = Check("clock", "skipped", "the units are in doubt")
-    if turn and not turn.differs(math.pi / 180 * (move.value if move else 1), _SCALE_TOLERANCE):
-        return unsure, Check("units", "failed", f"the rates are in degrees a second, not rad/s; {_FIX}"), 1.0
-    if (
-        turn
-        and move
-        and turn.differs(move.least, _SCALE_TOLERANCE)
-        and turn.differs(move.most, _SCALE_TOLERANCE)
-    ):
-        name = max(found, key=lambda name: abs(math.log(found[name].value)))
-        whole = "attitude" if name == "rates" else "position"
-        detail = f"the {whole} changes {found[name].value:.3g} times as much as the {name} would have it"
-        return unsure, Check("units", "failed", f"{detail}: one of them is in other units; {_FIX}"), 1.0
-    for pair, names in ((turning, "pqr"), (moving, [f"velocity {name}" for name in _DIRECTIONS])):
-        if odd := pair.odd_axis():
-            detail = (
-                f"{names[odd[0]]} is {1 / odd[1]:.3g} times what the motion implies, unlike the other axes"
-            )
-            return unsure, Check("units", "failed", f"{detail}; {_FIX}"), 1.0
-    units = Check("units", "passed", f"SI, by {evidence}")
-    # One clock serves every signal, so each comparison must find it wrong.
-    if not all(ratio.differs(1, _CLOCK_TOLERANCE) for ratio in found.values()):
-        return Check("clock", "passed", f"{1 / period:.4g} Hz, by {evidence}"), units, 1.0
-    unit = next((unit for unit in (1e-3, 1e-6) if not best.differs(unit, _CLOCK_TOLERANCE)), None)
-    stretch = unit or float(best.value)
-    if len(found) == 1 and not unit and not 0.4 < stretch < 2.2:
-        detail = f"{evidence} is out by a factor of {stretch:.3g}: the clock or a unit is wrong; {_FIX}"
-        return unsure, Check("units", "failed", detail), 1.0
+    if muddle:
+        detail = f"{muddle}: the axes are not north-east-down and forward-right-down; {_FIX}"
+        return Check("frames", "failed", detail)
+    pairs = {_TURNING: motion.turning, _MOVING: motion.moving, "velocity against lean": motion.leaning}
+    agreed = [
+        name for name, pair in pairs.items() if any(ratio.value > 0 for ratio in _by_axis(pair).values())
+    ]
+    return (
+        Check("frames", "passed", f"by {', '.join(agreed)}")
+        if agreed
+        else Check("frames", "skipped", _TOO_LITTLE)
+    )
+
+
+def _by_axis(pair: Pair) -> dict[int, Ratio]:
+    return {axis: ratio for axis in _AXES if (ratio := pair.ratio((axis,)))}
+
+
+def _units(motion: Motion, ratios: dict[str, Ratio]) -> Check:
+    """One clock serves every signal, so a wrong clock moves all ratios alike. A wrong unit does not."""
+    singles = {
+        names[axis]: ratio
+        for pair, names in ((motion.turning, _RATES), (motion.moving, _VELOCITIES))
+        for axis, ratio in _by_axis(pair).items()
+        if ratio.value > 0
+    }
+    if degrees := [name for name in _RATES if name in singles and singles[name].allows(math.radians(1), 1.5)]:
+        return Check(
+            "units", "failed", f"the rates ({', '.join(degrees)}) are in degrees a second, not rad/s; {_FIX}"
+        )
+    for found in (ratios, singles):
+        pairs = itertools.combinations(found.values(), 2)
+        disagree = not all(one.allows(other.value, other.doubt * _OTHER_UNIT) for one, other in pairs)
+        alone = found is ratios and [
+            not _CLOCK_ERRORS[0] < r.value < _CLOCK_ERRORS[1] for r in found.values()
+        ] == [True]
+        if disagree or alone:
+            name = max(found, key=lambda name: abs(math.log(found[name].value)))
+            detail = f"{name} is out by a factor of {found[name].value:.3g}, so a unit is wrong; {_FIX}"
+            return Check("units", "failed", detail)
+    return (
+        Check("units", "passed", f"SI, by {' and '.join(ratios)}")
+        if ratios
+        else Check("units", "skipped", _TOO_LITTLE)
+    )
+
+
+def _clock(motion: Motion, ratios: dict[str, Ratio], table: FlightTable) -> tuple[Check, FlightTable]:
+    """The axis with the least noise gives the figure, and the others must allow it."""
+    pairs = {_TURNING: motion.turning, _MOVING: motion.moving}
+    candidates = [
+        (name, one) for name, whole in ratios.items() for one in (whole, *_by_axis(pairs[name]).values())
+    ]
+    name, best = min((item for item in candidates if item[1].value > 0), key=lambda item: item[1].doubt)
+    stated = f"{1 / table.period:.4g} Hz"
+    if best.allows(1) or not all(ratio.allows(best.value, best.doubt) for ratio in ratios.values()):
+        error = best.doubt * max(best.value, 1 / best.value) - 1
+        return Check("clock", "passed", f"{stated} to within {error:.0%}, by {name}"), table
+    period = table.period * best.value
     detail = (
-        f"the clock is wrong: the file says {1 / period:.4g} Hz, but {evidence} "
-        f"implies {1 / (period * stretch):.4g} Hz, which is used"
+        f"the clock is wrong: the file says {stated}, but {name} implies {1 / period:.4g} Hz, which is used"
     )
-    return Check("clock", "corrected", detail), units, stretch
+    time = table.time[0] + (table.time - table.time[0]) * best.value
+    return Check("clock", "corrected", detail), replace(
+        table, time=time, period=period, notes=(*table.notes, detail)
+    )
 
 
 def _flown(table: FlightTable, columns: Array) -> Array:

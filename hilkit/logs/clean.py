@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hilkit.logs.recording import Recording, Stream
+from hilkit.logs.recording import STATES, Recording, Stream
 from hilkit.state import Array
 
-_STATES = ("airborne", "resets")  # sparse streams whose samples hold until the next
 _LEAP = 60.0  # s; a longer step forward is believed only if more samples follow it
 _RESTART = 0.5  # s; a longer step back is a restart of the clock
 _PAUSE = 10.0  # s left between the runs of a clock that restarted
@@ -21,10 +20,10 @@ def clean(recording: Recording) -> None:
     streams = recording.streams
     before = {quantity: len(stream.time) for quantity, stream in streams.items()}
     timed = {
-        quantity: _without_strays(stream) for quantity, stream in streams.items() if quantity not in _STATES
+        quantity: _without_strays(stream) for quantity, stream in streams.items() if quantity not in STATES
     }
     timed = {quantity: stream for quantity, stream in timed.items() if len(stream.time)}
-    states = {quantity: streams[quantity] for quantity in _STATES if quantity in streams}
+    states = {quantity: streams[quantity] for quantity in STATES if quantity in streams}
     streams.clear()
     if not timed:
         return

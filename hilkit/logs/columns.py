@@ -46,6 +46,7 @@ GROUPS: dict[str, tuple[tuple[str, ...], Mapping[str, tuple[float, float]]]] = {
     "actions": (ACTIONS, _COMMAND),
     "excitation": (prefixed("excitation", ACTIONS), _COMMAND),
     "airborne": (("airborne", "landed"), _PLAIN),
+    "segment": (("hilkit_segment",), _PLAIN),
 }
 _UNITS = {signal: units for signals, units in GROUPS.values() for signal in signals}
 _OTHER_NAMES = {

@@ -17,6 +17,7 @@ from hilkit.state import ACTIONS, Array, multiply
 
 _MAX_TITLE_LINES = 100
 _MAX_UNREADABLE = 0.25  # share of rows; more is a wrong format, not damage
+_COMMENTS = ("# ", "##", "```")  # but not a spreadsheet's #VALUE!
 _ENU_TO_NED = (math.sqrt(0.5), math.sqrt(0.5), 0.0, 0.0)
 _FRD_TO_FLU = (1.0, 0.0, 0.0, 0.0)
 _MOTOR = re.compile(r"(u|m|mot|motor|rotor|esc|rpm)[ _]?\d", re.IGNORECASE)
@@ -86,7 +87,9 @@ def _read_rows(
     line, rows, unreadable, complaint = header.line + 2, 0, 0, ""
     width, recent, filler = 0, [""], f'{header.delimiter} \t"\x1a'
     for block, whole in pieces:
-        places = np.array([n for n, text in enumerate(block) if text.strip(filler) and text[0] != "#"], int)
+        places = np.array(
+            [n for n, text in enumerate(block) if text.strip(filler) and not text.startswith(_COMMENTS)], int
+        )
         lines = [block[n] for n in places]
         width = width or _width(lines, header)
         table = numbers(lines, header.delimiter, columns, width)
@@ -194,7 +197,7 @@ def _add_streams(
             add(quantity, source, values)
     if not recording.has_heading:
         recording.notes.append("there is no heading, so earth-frame velocity and position cannot be used")
-    for quantity in ("actions", "excitation"):
+    for quantity in ("actions", "excitation", "segment"):
         if found := gather(quantity, 0):
             add(quantity, *found)
     if found := gather("airborne", 0):

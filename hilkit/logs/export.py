@@ -19,11 +19,11 @@ def write_csv(table: FlightTable, path: Path, extra: Mapping[str, Array] | None 
     columns = dict(zip(COLUMNS, (time, *table.observations.T, *table.actions.T), strict=True))
     if table.excitation is not None:
         columns |= zip(prefixed("excitation", ACTIONS), table.excitation.T, strict=True)
-    airborne = np.zeros(len(time), int)
-    for segment in table.segments:
-        airborne[segment] = 1
-    if not airborne.all():
-        columns["airborne"] = airborne
+    numbers = np.zeros(len(time), int)
+    for number, segment in enumerate(table.segments, 1):
+        numbers[segment] = number
+    if (numbers != 1).any():
+        columns["hilkit_segment"] = numbers
     columns |= extra or {}
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(columns) + "\n")

@@ -17,7 +17,7 @@ from hilkit.logs.columns import ColumnMap, load_column_map
 from hilkit.logs.csv_file import read_csv
 from hilkit.logs.flown import Flown, flown_table
 from hilkit.logs.layout import ULOG_MAGIC
-from hilkit.logs.recording import Progress, Recording
+from hilkit.logs.recording import STATES, Progress, Recording
 from hilkit.logs.signals import Signal, describe
 from hilkit.logs.table import UNKNOWN, FlightTable
 
@@ -120,7 +120,7 @@ def _assemble(path: Path, size: int, recording: Recording, flown: Flown | None) 
     signals = {
         quantity: describe(quantity, stream)
         for quantity, stream in recording.streams.items()
-        if quantity not in ("airborne", "resets")
+        if quantity not in STATES
     }
     stated = flown_table(flown, recording) if flown else align(recording)
     table = checked(stated)
@@ -129,6 +129,6 @@ def _assemble(path: Path, size: int, recording: Recording, flown: Flown | None) 
     elif signals:
         duration = (signals.get("attitude") or max(signals.values(), key=lambda signal: signal.span)).span
     else:
-        duration = float(np.ptp(stated.time)) if len(stated.time) else 0.0
+        duration = float(np.ptp(stated.time)) + stated.period if len(stated.time) else 0.0
     stretch = table.period / stated.period
     return Log(path, table, duration * stretch, signals, recording.counts, size, recording.lost_bytes, flown)

@@ -13,6 +13,7 @@ Progress: TypeAlias = Callable[[float], None]
 
 MAX_ROWS = 1_000_000  # of a table; this bounds the memory that any file can take
 CHUNK_BYTES = 8 << 20
+STATES = ("airborne", "resets", "segment")  # streams whose samples hold until the next, however far off
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Recording:
     actions    aileron, elevator, rudder, collective; and excitation likewise
     airborne   1 or 0 from each sample on
     resets     a count that changes when the estimator jumps
+    segment    in an exported table, the number of each row's segment, or 0
     """
 
     format: str

@@ -9,7 +9,7 @@ import numpy as np
 from hilkit.errors import InputError
 from hilkit.flight.replay import obstacle, replay
 from hilkit.flight.replayed import facing, usual_heading
-from hilkit.logs.checks import attitudes
+from hilkit.logs.motion import attitudes
 from hilkit.logs.flown import Flown, columns
 from hilkit.logs.read import Log
 from hilkit.logs.recording import roll_and_pitch
@@ -80,7 +80,7 @@ def _wind(
 def _facts(log: Log, wind: Array | None) -> dict[str, str]:
     table, flown = log.table, log.flown
     facts = {"log": format_name(log), "vehicle": table.vehicle, "duration": f"{log.duration:.1f} s"}
-    facts["airborne"] = f"{table.airborne_seconds:.1f} s"
+    facts["airborne"] = f"{min(table.airborne_seconds, log.duration):.1f} s"
     if table.segments and "x" not in table.missing:
         squares = np.concatenate([-reward(table.observations[part, 3:6]) for part in table.segments])
         facts[f"distance from {'the target' if flown else 'the middle'}"] = (

@@ -10,7 +10,9 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from hilkit import __version__
 from hilkit.files import write_file
@@ -91,6 +93,9 @@ class Page:
             self.figure(figure, caption)
 
     def figure(self, figure: Figure, caption: str) -> None:
+        for axes in figure.axes:
+            _plain_numbers(axes.xaxis)
+            _plain_numbers(axes.yaxis)
         drawing = io.BytesIO()
         with plot_style():
             figure.savefig(drawing, format="svg", metadata={"Date": None, "Creator": None})
@@ -118,6 +123,16 @@ class Page:
 def plot_style() -> Any:
     """A context in which figures take the page's look."""
     return matplotlib.rc_context(_PLOT_STYLE)
+
+
+def _plain_numbers(axis: Axis) -> None:
+    """A logarithmic axis labels itself in mathematical markup, which this style does not read."""
+    if isinstance(axis.get_major_formatter(), LogFormatter):
+        axis.set_major_formatter("{x:g}")
+    if isinstance(axis.get_minor_formatter(), LogFormatter):
+        low, high = sorted(axis.get_view_interval())
+        labelled = "23456789" if high < 4 * low else "25" if high < 30 * low else ""
+        axis.set_minor_formatter(lambda value, place: f"{value:g}" * (f"{value:.0e}"[0] in labelled))
 
 
 def envelope(x: Array, y: Array) -> tuple[Array, Array]:

@@ -56,8 +56,9 @@ def _plot(
         return
     window, explained = _liveliest(table, response), response.r_squared
     caption = (
-        f"The logged commands flown through {whose}, without gusts, in the liveliest {_SHOWN_SECONDS:g} s. Rates run "
-        f"freely; velocities start afresh every {VELOCITY_HORIZON:g} s. R² is over the whole flight."
+        f"The logged commands flown through {whose}, in the liveliest {_SHOWN_SECONDS:g} s. "
+        f"Rates run freely; velocities start afresh every {VELOCITY_HORIZON:g} s. R² is over the whole "
+        "flight. No gust is predicted, so in a quiet hover it is low even for a true model."
     )
     columns = 2 if len(shown) > 3 else 1
     rows = -(-len(shown) // columns)

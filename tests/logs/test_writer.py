@@ -57,7 +57,7 @@ def test_every_number_comes_back_exactly(tmp_path):
     assert flown.events == (Event(2.0, "swap", "now flying: <b>", {"links": 12}),)
     assert flown.policies == {0: ("first", bytes(range(256)) * 40)}
     assert flown.estimates["wind"][["u", "v"]].tolist() == [(3, -2)]
-    assert (log.lost_bytes, log.table.format, log.duration) == (0, "hilkit", 4.9)
+    assert (log.lost_bytes, log.table.format, log.duration) == (0, "hilkit", 5.0)
 
 
 def test_pyulog_reads_it(tmp_path):
