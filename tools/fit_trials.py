@@ -1,5 +1,6 @@
 """Mass trials of the fits and the estimators: `python -m tools.fit_trials STUDY`."""
 
+import itertools
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -54,11 +55,8 @@ def _holds(span: tuple[float, float], value: float) -> bool:
 
 def coverage(count: int, seed: int) -> None:
     """How often the batch fit's 95% intervals hold the truth."""
-    for (name, family), seconds, size in (
-        (item, *flight)
-        for item in FAMILIES.items()
-        for flight in ((600, DEFAULT_SIZE), (60, DEFAULT_SIZE), (600, 0))
-    ):
+    logs = (600, DEFAULT_SIZE), (60, DEFAULT_SIZE), (600, 0.0)
+    for (name, family), (seconds, size) in itertools.product(FAMILIES.items(), logs):
         held, known, errors = [], [], []
         for truth, table in flights(family, count, seconds, size, seed):
             found = [(fitted, getattr(truth, key)) for key, fitted in fit(table).parameters.items()]
@@ -120,21 +118,21 @@ def in_flight(count: int, seed: int) -> None:
         rows, alarms = [], 0
         for truth, table in flights(ROUGH, count, 600, size, seed):
             estimator = ModelEstimator(ROUGH)
-            for start, stop in zip(marks, marks[1:], strict=False):
+            for start, stop in itertools.pairwise(marks):
                 _feed(estimator, table, start, stop)
                 model = estimator.estimate.model
                 held = np.mean([_holds(model.span(key), getattr(truth, key)) for key in JUDGED])
                 error = np.mean(
-                    [(getattr(model, key) / getattr(truth, key) - 1) ** 2 for key in CONSTANTS[3:10]]
+                    [(getattr(model, key) / getattr(truth, key) - 1) ** 2 for key in CONSTANTS[6:10]]
                 )
                 rows.append((held, error, np.ptp(model.span("latency")), estimator.estimate.valid))
             alarms += estimator.changes
         click.echo(f"model, excitation {size:g}: {alarms} false alarms in {count / 6:.0f} h")
         for mark, (held, error, width, valid) in zip(
-            marks[1:], np.reshape(rows, (count, -1, 4)).mean(axis=0), strict=True
+            marks[1:], np.array(rows).reshape(count, -1, 4).mean(axis=0), strict=True
         ):
             click.echo(
-                f"  {mark * PERIOD:4.0f} s: intervals hold {held:.1%}, rate drags and gains off by {error**0.5:.1%}, "
+                f"  {mark * PERIOD:4.0f} s: intervals hold {held:.1%}, gains off by {error**0.5:.1%}, "
                 f"latency interval {width * 1000:.0f} ms wide, {valid:.0%} valid"
             )
 

@@ -38,12 +38,13 @@ WIDE = {
     "gust_memory": 0.15,
 }
 _MOST_STEPS = 40
-_WHOLE_SLICE = 15.0  # prior odds of such a latency, the only kind that the simulator flies, to each tenth
+_WHOLE_SLICE = 30.0  # prior odds of such a latency, the only kind that the simulator flies, to each tenth
 _AT_REST = 0.02  # deviations that a step moves the point by
 _LAGS = 20  # of the error's autocorrelation that the test of whiteness reads
 _NOT_WHITE = 52.4  # chi-squared of that many degrees, exceeded once in 10,000
 _MOST_KURTOSIS = 5.0
-_MOST_WANDER = 2.3  # of a Brownian bridge, exceeded once in 20,000
+_MOST_WANDER = 2.4  # of a Brownian bridge, exceeded once in 50,000
+_LEAST_BLOCKS = 10
 _BLOCK_SECONDS = 4.0
 
 
@@ -110,10 +111,21 @@ def _is_misfit(errors: Array) -> bool:
     return bool(len(errors) * correlations @ correlations > _NOT_WHITE or kurtosis > _MOST_KURTOSIS)
 
 
-def _shift(errors: Array) -> int | None:
-    """The row at which the running sum of the errors turns, if it strays further than chance allows."""
-    walk = np.abs(np.cumsum(errors - errors.mean()))
-    return int(walk.argmax()) if walk.max() > _MOST_WANDER * np.sqrt(errors @ errors) else None
+def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float] | None:
+    """The table and time at which the mean of the raw errors moves further than chance allows.
+
+    The whitened errors would not show it, since the whitener takes a lasting shift for a very slow gust.
+    """
+    size = max(round(_BLOCK_SECONDS / period), 1)
+    for table in np.unique(rows.table).tolist():
+        own = np.flatnonzero(rows.table == table)
+        means = errors[own[: len(own) // size * size]].reshape(-1, size).mean(axis=1)
+        if len(means) >= _LEAST_BLOCKS:
+            walk = np.abs(np.cumsum(means - means.mean()))
+            chance = np.sqrt(np.mean(np.diff(means) ** 2) / 2 * (len(means) + _LEAST_BLOCKS))
+            if walk.max() > _MOST_WANDER * chance:
+                return table, float(rows.time[own[(walk.argmax() + 1) * size - 1]])
+    return None
 
 
 def _widen(axis: np.void, effects: Array, errors: Array) -> None:
@@ -127,7 +139,7 @@ def _iterate(axes: Array, samples: Samples, other_winds: Collection[int], log_pr
     moving = fitted = np.flatnonzero(axes["rows"])
     for _ in range(_MOST_STEPS):
         before = axes["point"].copy()
-        for index in moving:
+        for index in moving.tolist():
             signals, slope = _linearise(axes[index], samples.axes[index], other_winds)
             step(axes, index, signals.T @ signals, slope, log_prior)
         deviations = np.sqrt(np.einsum("aii->ai", axes["covariance"]))
@@ -197,10 +209,10 @@ def fit_axes(
         rows = samples.axes[index]
         signals, slope = _linearise(axes[index], rows, other_winds)
         weighed = signals[rows.counted] @ slope.T
-        shift = _shift(weighed[:, UNKNOWNS])
-        if shift is not None and index < 3:
-            shifts[AXES[index]] = int(rows.table[rows.counted][shift]), float(rows.time[rows.counted][shift])
-        if shift is not None or _is_misfit(weighed[:, UNKNOWNS]):
+        errors = rows.columns @ slope[UNKNOWNS, : rows.columns.shape[1]]
+        if shift := _shift(errors, rows, samples.period) if index < 3 else None:
+            shifts[AXES[index]] = shift
+        if shift or _is_misfit(weighed[:, UNKNOWNS]):
             misfits.add(AXES[index])
             _widen(axes[index], weighed[:, :UNKNOWNS], weighed[:, UNKNOWNS])
 

@@ -21,6 +21,7 @@ from hilkit.identify.axis import (
     RATIO,
     SLICES,
     UNKNOWNS,
+    Axis,
     disturbances,
     expect_disturbances,
 )
@@ -124,7 +125,7 @@ def unknowns_of(index: int, vehicle: Array, known: Array) -> Array:
 
 
 @inline
-def _moved(axis: Array, direction: Array, distance: float) -> Array:
+def _moved(axis: Axis, direction: Array, distance: float) -> Array:
     unknowns = axis.mean.copy()
     add_scaled(unknowns, distance, direction)
     for unknown in range(UNKNOWNS):

@@ -54,7 +54,7 @@ def _unfit(what: str, findings: Mapping[str, Finding]) -> RunError:
 
 
 def _winds(tables: Sequence[FlightTable], model: VehicleModel) -> tuple[tuple[float, float] | None, ...]:
-    return tuple(posterior and posterior.wind for posterior in winds_by_table(tables, model))
+    return tuple(posterior.wind if posterior else None for posterior in winds_by_table(tables, model))
 
 
 def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: Evidence) -> Fit:

@@ -40,7 +40,7 @@ from hilkit.sim.predict import parameter_vector
 from hilkit.sim.vehicle import SUBSTEP, VehicleModel
 from hilkit.state import Array
 
-_LEAST_DRAG = 0.02  # 1/s: with less, no wind could stand for the constant force
+_LEAST_DRAG = 0.05  # 1/s: with less, no wind could stand for the constant force
 _LEAST_DECAY = 1e-4
 
 

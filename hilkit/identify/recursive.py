@@ -66,7 +66,7 @@ _COMMON = np.dtype(
         ("steps", float),  # rises whenever the estimate does change
     ]
 )
-_TRACK = np.dtype(
+TRACK = np.dtype(
     [
         *sums.FIELDS,
         # As of the last step, to predict each new row with.
@@ -79,7 +79,7 @@ _TRACK = np.dtype(
 )
 _AXES_START = _COMMON.itemsize // 8
 _TRACKS_START = _AXES_START + len(AXES) * AXIS.itemsize // 8
-STATE_SIZE = _TRACKS_START + len(AXES) * _TRACK.itemsize // 8
+STATE_SIZE = _TRACKS_START + len(AXES) * TRACK.itemsize // 8
 
 
 @inline
@@ -182,7 +182,7 @@ def _refine(axes: Array, index: int, track: Any, latency_prior: Array) -> None:
 
 @inline
 def _learn(state: Array, observation: Array) -> None:
-    common, axes, tracks = common_of(state), axes_of(state), state[_TRACKS_START:].view(_TRACK)
+    common, axes, tracks = common_of(state), axes_of(state), state[_TRACKS_START:].view(TRACK)
     rows, slips = np.zeros((len(AXES), WIDTH)), np.empty(len(AXES))
     fill_rows(common.observation, observation, PERIOD, rows, slips)
     for index in range(len(AXES)):

@@ -125,7 +125,7 @@ def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> 
     whole = np.ones((1, 2 * _BLOCKS))
     resamples = np.random.default_rng(0).multinomial(2 * _BLOCKS, whole[0] / (2 * _BLOCKS), _RESAMPLES)
     weights = np.vstack([whole, np.repeat(np.eye(2), _BLOCKS, axis=1), resamples])
-    allowed = _LATENCIES >= -round(max(map(lateness, halves[0])) / SUBSTEP)
+    allowed = -round(max(map(lateness, halves[0])) / SUBSTEP) <= _LATENCIES
     axes, losses, profiles = [], [], {"latency": _LATENCIES[allowed] * SUBSTEP}
     with np.errstate(all="ignore"):
         for index in map(AXES.index, RATES):

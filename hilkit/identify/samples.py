@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, SLICES
+from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, NEXT, NOW, SLICES
 from hilkit.identify.kinematics import flight_commands, flight_rows, servo_parameters
 from hilkit.identify.response import band_limited, lacking
 from hilkit.kernel.jit import compiled
@@ -20,7 +20,7 @@ _LEAST_ROWS = 2 * _UNSETTLED  # in a segment
 _EARLIEST = 0.02  # s
 _HINTS = ([0, 4], [1, 3], [2], [3], [4], [5])  # the slips that bear on each axis
 _POLES = (0.0, 0.5, 0.8, 0.93)
-_NOISY_ATTITUDE = 1e-3  # below this, slips are only the error of interpolating
+_NOISY_ATTITUDE = 1e-3
 _ROWS_A_HINT = 25
 _MOST_VIBRATION = 0.02  # of a rate's variance
 
@@ -33,7 +33,7 @@ class Rows(NamedTuple):
     table: Array  # [N]: which table it came from
     time: Array  # [N]: s on that table's clock
     # [N, k], orthonormal: what the past of position and attitude says of the sensors' noise. A controller
-    # acts on those readings too, so a fit that left them out would take some of its answers for the vehicle's.
+    # acts on those readings too, and a fit without them takes some of its answers for the vehicle's.
     hints: Array
 
 
@@ -167,17 +167,20 @@ def sample(tables: Sequence[FlightTable], reference: VehicleModel) -> Samples:
                     Rows(columns, order >= _UNSETTLED, np.full(len(rows), number), times, hints)
                 )
     noise = _noise(positions), _noise(attitudes)
-    axes = tuple(_joined(part, noise[1] > _NOISY_ATTITUDE) for part in parts)
+    axes = tuple(_joined(part, index, noise[1]) for index, part in enumerate(parts))
     return Samples(period, hold, early * period / SLICES, axes, *noise)
 
 
-def _joined(parts: list[Rows], noisy: bool) -> Rows:
+def _joined(parts: list[Rows], index: int, attitude_noise: float) -> Rows:
     if not parts:
         return Rows(
             np.empty((0, INPUTS + 2)), np.empty(0, bool), np.empty(0, int), np.empty(0), np.empty((0, 0))
         )
     rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-    hints = rows.hints[:, : None if noisy and len(rows.hints) > _ROWS_A_HINT * rows.hints.shape[1] else 0]
+    # A slip is also the error of interpolating the rate, which grows with the rate's jumps.
+    jumps = np.std(rows.columns[:, NEXT] - rows.columns[:, NOW]) * PERIOD if index >= 3 else 0.0
+    useful = attitude_noise > max(_NOISY_ATTITUDE, jumps / 1.5)
+    hints = rows.hints[:, : None if useful and len(rows.hints) > _ROWS_A_HINT * rows.hints.shape[1] else 0]
     hints = (hints - hints.mean(axis=0)) * rows.counted[:, None]
     sizes, directions = np.linalg.eigh(hints.T @ hints)
     return rows._replace(hints=hints @ (directions[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])))
