@@ -29,7 +29,9 @@ SAFE_RATE = RATE_LIMIT / 2
 DEFAULT_FENCE = 10.0  # m from the target along each axis, of 20
 
 _RECOVERY_STEPS = 10  # of the fallback, after the longest latency
+_BRAKING_SECONDS = 1.0  # what speed is left at the end of a prediction carries on for about this long
 _SAFE_QW = math.cos(math.radians(SAFE_TILT / 2))
+_DEVIATIONS = 1.3  # on every unknown of an axis at once
 _GUST_SHARE = 1.0  # of a gust size, which is 1.5 of the gust's own deviations
 _WILDEST_WIND = 4.0  # m/s from the estimate: in the first second, the wind's deviation means nothing
 
@@ -72,7 +74,7 @@ def _spread() -> Array:
     """Corners of the uncertainty, in opposite pairs. They are fixed, so that verdicts do not flicker."""
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (LANES // 2, len(AXES), UNKNOWNS + 1))
     return np.stack([signs, -signs], axis=1).reshape(LANES, len(AXES), -1) * (
-        [1.5] * UNKNOWNS + [_GUST_SHARE]
+        [_DEVIATIONS] * UNKNOWNS + [_GUST_SHARE]
     )
 
 
@@ -93,8 +95,8 @@ def refresh(guard: Guard, estimator: Array) -> None:
         fitted[row] = 0.0
     for lane in range(LANES):
         vehicle = fitted.copy()
-        # Pairs of lanes take the latency's quantiles from 0.6% to 99.4%, thickest at the ends.
-        share = 0.5 - 0.494 * math.cos(math.pi * (lane // 2) / (LANES // 2 - 1))
+        # Pairs of lanes take the latency's quantiles from 5% to 95%, thickest at the ends.
+        share = 0.5 - 0.45 * math.cos(math.pi * (lane // 2) / (LANES // 2 - 1))
         draw_vehicle(estimator, guard.normals[lane, :, :UNKNOWNS].copy(), share, vehicle)
         for row in (rows.WIND, rows.WIND + 1):
             vehicle[row] = min(max(vehicle[row], fitted[row] - _WILDEST_WIND), fitted[row] + _WILDEST_WIND)
@@ -126,7 +128,7 @@ def _predict(guard: Guard, command: Array) -> int:
             return Reason.SPEED.value
         if any_lane(~(peaks.upright >= _SAFE_QW)):
             return Reason.TILT.value
-        if any_lane(~(peaks.distance <= guard.fence)):
+        if any_lane(~(peaks.distance + _BRAKING_SECONDS * peaks.speed <= guard.fence)):
             return Reason.POSITION.value
         if any_lane(~(peaks.rate <= SAFE_RATE)):
             return Reason.RATE.value
