@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from hilkit.kernel.jit import compiled, inline
 from hilkit.kernel.vectors import Vector, dot, scaled
+from hilkit.mavlink.motion import Motion, load_kernel
 from hilkit.sim.conditions import draw_episodes, model_of
 from hilkit.sim.fleet import Fleet
 from hilkit.sim.physics import Body, body_axes, load_body, normalised, store_body, turned
@@ -106,6 +107,7 @@ class Airframe:
         self._noise, self._noise_used = np.zeros((0, 9)), 0
         self.restart()
         self.step(1e-3)  # compiles now, before any peer is kept waiting
+        load_kernel()
         self.restart()
 
     def restart(self) -> None:
@@ -146,6 +148,9 @@ class Airframe:
         )
         self._noise_used += 1
         self.time += dt
+
+    def motion(self) -> Motion:
+        return Motion(self.state[:13].copy())
 
     @property
     def grounded(self) -> bool:

@@ -13,9 +13,9 @@ from hilkit.flight.vehicle import Ending, Reading
 from hilkit.mavlink.control import beyond_limits
 from hilkit.mavlink.discovery import Stopped
 from hilkit.mavlink.handover import Authority
+from hilkit.mavlink.motion import Motion
 from hilkit.mavlink.serve import HINT_AFTER
 from hilkit.mavlink.servos import Servos
-from hilkit.mavlink.telemetry import Motion
 from hilkit.state import PERIOD, Array
 
 HUNG_AFTER = 0.35  # s without a command from the loop
@@ -115,8 +115,11 @@ class Companion:
         return self._remote.state_is_fresh and state.stamp >= self._next_stamp - early
 
     def _serve(self, block: bool) -> None:
+        self._remote.service(block)
+        self._supervise()
+
+    def _supervise(self) -> None:
         remote = self._remote
-        remote.service(block)
         self._served_at = remote.world.now()
         epoch = remote.restarts, remote.state.resets
         reason = None
@@ -165,7 +168,8 @@ class Companion:
     def observe(self) -> Reading | Ending:
         with self._lock:
             if self._ending is None:
-                self._serve(block=False)
+                self._remote.read()
+                self._supervise()
             if self._ending is None and math.isinf(self._remote.state.stamp):  # it restarted just now
                 with contextlib.suppress(Stopped, RunError):
                     self._wait()

@@ -16,6 +16,7 @@ from hilkit.mavlink.crew import Crew, run_up_time
 from hilkit.mavlink.discovery import Operator, claims_our_physics, find_vehicle
 from hilkit.mavlink.handover import Authority, Pilot, PlainSimulator
 from hilkit.mavlink.link import Link
+from hilkit.mavlink.motion import load_kernel
 from hilkit.mavlink.options import LinkOptions
 from hilkit.mavlink.remote import Remote
 from hilkit.mavlink.rules import Parameters, wrong_parameters
@@ -80,6 +81,7 @@ def identify(
     physics: PhysicsSide | None = None,
 ) -> Authority:
     """Find the vehicle on an open link, and the rules under which it may be flown."""
+    load_kernel()
     if physics is not None:
         autopilot = mav.PX4 if options.hil == "px4" else mav.ARDUPILOT
         remote = Remote(link, world, find_vehicle(link, world, operator, options.system, autopilot), operator)

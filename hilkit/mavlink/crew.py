@@ -14,11 +14,11 @@ from hilkit.mavlink import constants as mav
 from hilkit.mavlink.airframe import RATES, ROTOR, TURNTABLE
 from hilkit.mavlink.control import Holder
 from hilkit.mavlink.handover import Authority
+from hilkit.mavlink.motion import Motion
 from hilkit.mavlink.remote import Remote
 from hilkit.mavlink.rules import Parameters
 from hilkit.mavlink.serve import PhysicsSide
 from hilkit.mavlink.steering import Steering
-from hilkit.mavlink.telemetry import Motion
 from hilkit.mavlink.vetting import Clearance
 from hilkit.state import PERIOD, Array
 
@@ -42,6 +42,7 @@ class Crew(Authority):
         self._proved_in: int | None = None
         self._took_off = False
         self._ground = 0.0
+        self._holder = Holder(steering.response)  # one for the flight, so that it lands trimmed for the wind
         steering.verified = lambda: self._proved_in == remote.restarts
 
     def _say(self, text: str) -> None:
@@ -128,7 +129,7 @@ class Crew(Authority):
 
     def _fly_to(self, depth: float, speed: float, done: Callable[[float, Array], bool], what: str) -> None:
         """Move vertically until `done(seconds since the target stopped moving, observation)`."""
-        remote, holder = self.remote, Holder(self.steering.response)
+        remote = self.remote
         start = remote.state.motion()
         target, heading, arrived_for, finished = start.position, start.heading, 0.0, False
 
@@ -144,10 +145,10 @@ class Crew(Authority):
             motion = remote.state.motion()
             if self._airframe.grounded:  # the skids hold it, so there is no error to work against
                 target[:2] = motion.position[:2]
-            relative = replace(motion, velocity=motion.velocity - (0, 0, move / PERIOD))
-            observation = relative.observe(target, heading)
+            motion.velocity[2] -= move / PERIOD  # relative to the moving target
+            observation = motion.observe(target, heading)
             finished = done(arrived_for, observation)
-            action = holder.act(observation)
+            action = self._holder.act(observation)
             self.steering.send(action)
             if not self._airframe.grounded:
                 self.steering.trim(action[3])
@@ -185,7 +186,7 @@ class Crew(Authority):
         self.remote.probe()
 
     def truth(self) -> Motion:
-        return Motion.of(self._airframe.state)
+        return self._airframe.motion()
 
     def ending(self, flying: bool) -> Ending | None:
         if self._airframe.wrecked or (flying and self._airframe.grounded):

@@ -7,15 +7,16 @@ from hilkit.errors import RunError
 from hilkit.flight.vehicle import Ending
 from hilkit.mavlink import constants as mav
 from hilkit.mavlink.control import beyond_limits
+from hilkit.mavlink.motion import Motion
 from hilkit.mavlink.remote import MIN_STATE_RATE, Remote
 from hilkit.mavlink.rules import wrong_parameters
 from hilkit.mavlink.steering import Steering
-from hilkit.mavlink.telemetry import Motion
 from hilkit.mavlink.vetting import Clearance
 from hilkit.sim.vehicle import SUBSTEP
 
 LATENCY_SLACK = 0.05  # s by which latency may pass the checked figure in flight before control is released
 CALM = 0.5  # the share of the crash limits within which a pilot can hand over
+_MEASURING_TICKS = 15  # for which rates and latency may still be unknown
 _FRESH_SWITCH = 0.5  # s since the vehicle was last seen ready in another mode
 
 
@@ -128,7 +129,7 @@ class Pilot(Authority):
         self._checked: tuple[int, list[str]] = (0, [])
         self._announced: set[str] | None = None
         self._refusal_said = False
-        self._quiet_until = remote.world.now() + 3.0  # while rates and latency are first measured
+        self._ticks = 0
 
     def _setup_objections(self, slack: float = 0.0) -> dict[str, str]:
         remote = self.remote
@@ -153,6 +154,9 @@ class Pilot(Authority):
     def _flight_objection(self, motion: Motion) -> str | None:
         if not self.remote.armed or self.remote.landed_state != mav.IN_AIR:
             return "the vehicle does not report that it is armed and in the air"
+        # PX4 would leave its failsafe for OFFBOARD as soon as setpoints resumed, with no pilot's switch.
+        if self.remote.heartbeat.system_status >= mav.CRITICAL:
+            return "the vehicle is in a failsafe"
         observation = motion.observe(motion.position, motion.heading)
         calm = not beyond_limits(0 * motion.position, motion.velocity, observation, CALM)
         return None if calm else "the vehicle is moving or leaning too much"
@@ -181,7 +185,8 @@ class Pilot(Authority):
         return False
 
     def _announce(self, objections: dict[str, str]) -> None:
-        measuring = objections.keys() & {"rate", "timesync"} and self.remote.world.now() < self._quiet_until
+        self._ticks += 1
+        measuring = objections.keys() & {"rate", "timesync"} and self._ticks < _MEASURING_TICKS
         if measuring or "reading" in objections or set(objections) == self._announced:
             return
         self._announced = set(objections)

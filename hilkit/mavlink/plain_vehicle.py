@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hilkit.mavlink import constants as mav
-from hilkit.mavlink.airframe import ATTITUDE, POSITION, RATES, VELOCITY, Airframe
+from hilkit.mavlink.airframe import ATTITUDE, POSITION, VELOCITY, Airframe
 from hilkit.mavlink.codec import Frame, message_id
 from hilkit.mavlink.control import ATTITUDE_GAIN, Holder, Response, beyond_limits
 from hilkit.mavlink.link import Link
@@ -21,7 +21,6 @@ from hilkit.state import (
     conjugate,
     heading_of,
     multiply,
-    observe,
     reward,
 )
 
@@ -91,23 +90,22 @@ class PlainVehicle:
             self._ticks += 1
         else:
             if not self._offboard and self._flown % _SUBSTEPS == 0:
-                self.airframe.command(self._holder.act(self._observe(self._target, self._heading)))
+                self.airframe.command(self._holder.act(self._observe()))
             self._substep()
             if self._offboard and (self._ticks - self._setpoint_tick) * SUBSTEP > SETPOINT_TIMEOUT:
                 self._hold("setpoints have stopped")
         if self._ticks % _STATE_SUBSTEPS == 0:
             self._send_state()
 
-    def _observe(self, target: Array, heading: float) -> Array:
-        state = self.airframe.state
-        return observe(state[POSITION] - target, state[VELOCITY], state[RATES], state[ATTITUDE], heading)
+    def _observe(self) -> Array:
+        return self.airframe.motion().observe(self._target, self._heading)
 
     def _substep(self) -> None:
         self.airframe.step(SUBSTEP)
         self._ticks += 1
         self._flown += 1
         if self._scoring and self._flown % _SUBSTEPS == 0:
-            state, observation = self.airframe.state, self._observe(self._target, self._heading)
+            state, observation = self.airframe.state, self._observe()
             self.steps += 1
             self.crashed = beyond_limits(state[POSITION] - self._target, state[VELOCITY], observation)
             remaining = max(self._horizon - self.steps, 0)

@@ -3,6 +3,8 @@
 import math
 import time
 
+import numpy as np
+
 from hilkit.errors import InputError
 from hilkit.logs.swash import Mixer
 from hilkit.mavlink import constants as mav
@@ -11,12 +13,13 @@ from hilkit.mavlink.codec import Frame
 from hilkit.mavlink.link import Link
 from hilkit.mavlink.pace import Every, Pace
 from hilkit.mavlink.url import Address
+from hilkit.state import Array
 
 DEFAULT_URL = "tcpin:127.0.0.1:4560"
 HITL_BAUD = 921600
 MIN_HITL_BAUD = 460800
-STEP_MICROSECONDS = 4000
-STEP = STEP_MICROSECONDS / 1e6
+STEP = 0.004  # s
+_LONGEST_GAP = 0.5  # s of a stall that the physics of a board makes up
 
 LATITUDE, LONGITUDE, ALTITUDE = 47.397742, 8.545594, 488.0  # PX4's default home
 _METRES_A_DEGREE = math.radians(6_371_000)
@@ -61,10 +64,12 @@ class _Px4Physics:
             self.airframe.command(self.mixer.unmix([c if math.isfinite(c) else 0 for c in self._controls]))
         return message.time_usec
 
-    def _sample(self) -> None:
-        self.airframe.step(STEP)
+    def _sample(self, imu: Array | None = None) -> None:
+        """Send the sensors, with `imu` in place of the latest readings of gyro and accelerometer."""
         self._samples += 1
-        stamp, state = self._samples * STEP_MICROSECONDS, self.airframe.state.tolist()
+        stamp, state = round(self.airframe.time * 1e6), self.airframe.state.tolist()
+        if imu is not None:
+            state[GYRO:COMPASS] = imu.tolist()
         altitude = ALTITUDE - state[2]
         slow = self._samples % _SLOW_SENSOR_STEPS == 1
         self.link.send(
@@ -115,7 +120,7 @@ class Px4Lockstep(_Px4Physics):
         answered = False
         for frame in self.link.receive():
             if frame.name == "HIL_ACTUATOR_CONTROLS" and frame.origin == self._peer:
-                answered = self._take_controls(frame) >= self._samples * STEP_MICROSECONDS
+                answered = self._take_controls(frame) > (self.airframe.time - STEP / 2) * 1e6
                 self._replying = True
         if not self._is_connected():
             if origins := self.link.transport.origins():
@@ -127,6 +132,7 @@ class Px4Lockstep(_Px4Physics):
                 return False
             self._replying = False
         self._pace.keep(STEP)
+        self.airframe.step(STEP)
         self._sample()
         patience = _ARMED_PATIENCE if self._armed else _DISARMED_PATIENCE
         self._deadline = time.monotonic() + (patience if self._replying else STEP)
@@ -160,7 +166,8 @@ class Px4Hitl(_Px4Physics):
     def __init__(self, airframe: Airframe, link: Link, mixer: Mixer, shared: bool = False) -> None:
         super().__init__(airframe, link, mixer)
         self._shared = shared
-        self._pace, self._heartbeats = Pace(1.0), Every(1.0)
+        self._due = self._sampled_at = time.monotonic()
+        self._heartbeats = Every(1.0)
         self._in_hitl: bool | None = None
         link.tap = self._take
 
@@ -171,23 +178,36 @@ class Px4Hitl(_Px4Physics):
             elif frame.name == "HEARTBEAT" and (heartbeat := frame.read()).autopilot == mav.PX4:
                 if heartbeat.base_mode & mav.HIL and not self._in_hitl:
                     self.news.append("PX4 has connected, in HITL.")
-                    self._pace.resume()
                 self._in_hitl = bool(heartbeat.base_mode & mav.HIL)
 
     def advance(self, block: bool = True) -> bool:
-        """Send the sample that is due, if one is. Returns whether a board in HITL is there to take it."""
+        """Send a sample if one is due. Returns whether a board in HITL is there to take it."""
         if block:
-            self.link.wait(self._pace.lead())
+            self.link.wait(self._due - time.monotonic())
         if not self._shared:
             self.link.receive()
-        if self._pace.lead() <= 0:
-            self._pace.count(STEP)
+        now = time.monotonic()
+        if now >= self._due:
+            elapsed, self._sampled_at = min(now - self._sampled_at, _LONGEST_GAP), now
+            self._due = max(self._due + STEP, now + STEP / 2)
             if self._in_hitl:  # a board that could really fly is never fed false sensors
-                self._sample()
+                self._sample(self._fly(elapsed))
             # A board's USB port is silent until it is spoken to.
-            if not self._shared and self._heartbeats.due(time.monotonic()):
+            if not self._shared and self._heartbeats.due(now):
                 self.link.send("HEARTBEAT", autopilot=mav.NO_AUTOPILOT, mavlink_version=3)
         return bool(self._in_hitl)
+
+    def _fly(self, seconds: float) -> Array:
+        """The mean of gyro and accelerometer over so long.
+
+        A board stamps a sample on arrival. After a stall, a burst of late samples would mislead its
+        estimator, whereas one that covers the gap does not.
+        """
+        steps, total = max(round(seconds / STEP), 1), np.zeros(6)
+        for _ in range(steps):
+            self.airframe.step(seconds / steps)
+            total += self.airframe.state[GYRO:COMPASS]
+        return total / steps
 
     def explain_silence(self) -> str:
         if self._in_hitl is None:

@@ -59,13 +59,16 @@ class Remote:
         self._round_trips: deque[float] = deque(maxlen=_PROBES)
 
     def service(self, block: bool = True) -> None:
-        """Read all that has arrived, after a short wait if `block`, and send what is due."""
+        """Send what is due, wait a little if `block`, and read all that has arrived."""
+        self._keep_talking(self.world.now())
         self.world.advance(block, not self.world.real_time and self._is_overdue())
+        self.read()
+
+    def read(self) -> None:
         frames, now = self.link.receive(), self.world.now()
         for frame in frames:
             if frame.system == self.system and frame.component == self.component:
                 self._take(frame, now)
-        self._keep_talking(now)
 
     def _is_overdue(self) -> bool:
         """Whether a vehicle that shares our clock owes us a state or the answer to a probe."""

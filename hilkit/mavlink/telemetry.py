@@ -2,13 +2,12 @@
 
 import math
 from collections import deque
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from hilkit.mavlink.codec import Frame
-from hilkit.state import Array, heading_of, observe
+from hilkit.mavlink.motion import Motion
 
 _REBOOT = 3.0  # s: a time stamp this far before the last is from another run of the clock
 _RATE_SAMPLES = 25
@@ -16,28 +15,6 @@ _RATE_SAMPLES = 25
 _POSITION_JUMP = (0.3, 0.5)  # m
 _VELOCITY_JUMP = (0.5, 30.0)  # m/s
 _ATTITUDE_JUMP = (0.08, 0.5)  # rad
-
-
-@dataclass(frozen=True)
-class Motion:
-    """North-east-down, with the attitude as (x, y, z, w)."""
-
-    position: Array
-    velocity: Array
-    rates: Array
-    attitude: Array
-
-    @classmethod
-    def of(cls, state: Array) -> Self:
-        """From the 13 rows of a Body."""
-        return cls(state[0:3].copy(), state[3:6].copy(), state[6:9].copy(), state[9:13].copy())
-
-    @property
-    def heading(self) -> float:
-        return float(heading_of(self.attitude))
-
-    def observe(self, target: Array, heading: float) -> Array:
-        return observe(self.position - target, self.velocity, self.rates, self.attitude, heading)
 
 
 class Stream:
@@ -129,7 +106,7 @@ class Telemetry:
         return min(self.position, self.attitude, key=lambda stream: stream.rate)
 
     def motion(self) -> Motion:
-        return Motion.of(np.array(self.position.values + self.attitude.values))
+        return Motion(np.array(self.position.values + self.attitude.values))
 
 
 def _quaternion_of(angles: Any) -> tuple[float, float, float, float]:

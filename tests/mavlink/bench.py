@@ -66,6 +66,7 @@ class StandIn:
         self.codec = dialect.MAVLink(None, system, 1)
         self.type, self.autopilot, self.flags = 4, 12 if self.px4 else 3, 1
         self.offboard, self.armed = False, not self.airframe.grounded
+        self.failsafe = False
         self.origin, self.booted_at = system, 0.0
         self.muted = set()  # names of messages that it does not send
         self.intervals, self.slowest = {}, 0.0
@@ -78,7 +79,7 @@ class StandIn:
 
     def switch(self, offboard):
         self.offboard, self._setpoint, self._hold_at = offboard, None, self.airframe.state[:3].copy()
-        self._due["HEARTBEAT"] = 0
+        self._due["HEARTBEAT"], self.failsafe = 0, False
 
     def commands(self, since=0.0):
         return [message for time, message in self.heard if time >= since and not is_harmless(message)]
@@ -96,6 +97,8 @@ class StandIn:
             value = struct.unpack("<f", struct.pack("<i", int(value)))[0] if whole else value
             yield self.codec.param_value_encode(message.param_id.encode(), value, 6 if whole else 9, 900, 0)
         elif name == "SET_ATTITUDE_TARGET":
+            if self.failsafe:
+                self.switch(True)
             self._setpoint, self._setpoint_at = message, now
         elif name == "RC_CHANNELS_OVERRIDE" and message.get_srcSystem() == 255:
             self._interlock = message.chan8_raw > 1800
@@ -113,6 +116,7 @@ class StandIn:
         state[ROTOR_ON] = self.armed and (self.px4 or self._interlock)
         if self.offboard and setpoint and now - self._setpoint_at > 0.5:
             self.switch(not self.px4)
+            self.failsafe = self.px4
         elif self.offboard and setpoint:
             rates = (setpoint.body_roll_rate, setpoint.body_pitch_rate, setpoint.body_yaw_rate)
             if not setpoint.type_mask & 128:
@@ -151,7 +155,9 @@ class StandIn:
             pulses = [1500 + 250 * collective + 450 * servo for servo in swash] + [1500 + 500 * rudder]
             return codec.servo_output_raw_encode(stamp * 1000, 0, *map(round, pulses), 0, 0, 0, 1700)
         mode = ((6 if self.offboard else 3) << 16) if self.px4 else 4 if self.offboard else 5
-        return codec.heartbeat_encode(self.type, self.autopilot, self.flags | 128 * self.armed, mode, 4)
+        return codec.heartbeat_encode(
+            self.type, self.autopilot, self.flags | 128 * self.armed, mode, 4 + self.failsafe
+        )
 
 
 class Bench:

@@ -5,20 +5,21 @@ import json
 import math
 import socket
 import struct
+import time
 
 import numpy as np
 import pytest
 
 from hilkit.mavlink.airframe import ACCELEROMETER, GYRO, ROTOR, ROTOR_ON, Airframe
 from hilkit.mavlink.link import Link
+from hilkit.mavlink.motion import Motion
 from hilkit.mavlink.serve import ServeOptions, open_physics
-from hilkit.mavlink.telemetry import Motion
 from hilkit.mavlink.transports import open_transport
 from hilkit.mavlink.url import parse_url
 from hilkit.sim.conditions import ROUGH, draw_episodes
 from hilkit.sim.fleet import Fleet
 from hilkit.sim.vehicle import TEMPEST
-from hilkit.state import HOVER_ACTION, to_world
+from hilkit.state import HOVER_ACTION, observe, to_world
 from tests.mavlink.recordings import read_tlog
 
 CALM = TEMPEST.fixing(**{f"{axis}_gust": 0 for axis in "uvwpqr"})
@@ -32,7 +33,7 @@ def test_aloft_it_is_the_benchmarks_helicopter():
         for _ in range(10):
             airframe.step(0.01)
         fleet.step(action)
-    assert Motion.of(airframe.state).observe(np.zeros(3), 0) == pytest.approx(fleet.truth[0], abs=1e-9)
+    assert airframe.motion().observe(np.zeros(3), 0.0) == pytest.approx(fleet.truth[0], abs=1e-9)
 
 
 def test_it_stays_down_until_the_rotor_lifts_it_and_its_imu_tells_the_truth_through_a_landing():
@@ -56,6 +57,14 @@ def test_it_stays_down_until_the_rotor_lifts_it_and_its_imu_tells_the_truth_thro
     assert highest > 0.2 and airframe.grounded and not airframe.wrecked
     assert velocity == pytest.approx(state[3:6], abs=0.02)
     assert 0 < np.abs(state[GYRO : GYRO + 3]).max() < 0.01
+
+
+def test_the_compiled_observation_is_the_plain_one():
+    for numbers in np.random.default_rng(0).normal(0, 2, (50, 17)):
+        state, target, heading = numbers[:13], numbers[13:16], numbers[16]
+        state[9:] /= np.linalg.norm(state[9:])
+        expected = observe(state[:3] - target, state[3:6], state[6:9], state[9:], heading)
+        assert Motion(state).observe(target, heading) == pytest.approx(expected, abs=1e-12)
 
 
 def test_a_fall_wrecks_it():
@@ -160,6 +169,17 @@ def test_px4_once_replying_is_waited_for_and_its_controls_fly():
             stamp = sample.time_usec
         assert sample[4:7] == pytest.approx([0.2585, 0.329, 0.864], abs=0.025)
         assert not physics.advance()
+
+
+def test_after_a_stall_a_board_gets_one_sample_of_the_whole_gap():
+    with px4("pty") as (physics, board):
+        board.send("HEARTBEAT", type=4, autopilot=12, base_mode=61)
+        before = next_sample(physics, board)
+        time.sleep(0.1)
+        physics.advance()
+        board.wait(20)
+        after = [frame.read() for frame in board.receive() if frame.name == "HIL_SENSOR"][-1]
+        assert after.time_usec - before.time_usec >= 100_000
 
 
 def test_a_board_is_fed_sensors_only_in_hitl():

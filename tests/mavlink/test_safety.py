@@ -174,6 +174,15 @@ def test_being_in_the_mode_at_the_start_is_no_hand_over(stack):
     assert bench.hand_over().in_control
 
 
+def test_px4_is_not_drawn_back_out_of_its_failsafe():
+    bench, vehicle = flying("px4")
+    bench.pass_time(2, keeper=True)
+    assert vehicle.failsafe
+    assert not bench.fly(3).in_control and not bench.connect().fly(8).in_control
+    assert vehicle.failsafe
+    assert bench.hand_over().in_control
+
+
 def test_a_switch_made_while_something_was_wrong_does_not_count_later():
     vehicle = StandIn("ardupilot", parameters_of("ardupilot") | {"GUID_TIMEOUT": 3})
     bench = Bench(vehicle).connect()
