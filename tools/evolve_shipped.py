@@ -134,7 +134,7 @@ def evolve_robust(effort: float) -> Made:
 def evolve_precise(effort: float) -> Made:
     plan = Plan(
         start=with_products(lqg_prototype(BENCHMARK, trim_seconds=200, caution=0), PRODUCTS),
-        evaluations=round(60_000 * effort),
+        evaluations=round(40_000 * effort),
         population=48,
         episodes=64,
         steps=600,

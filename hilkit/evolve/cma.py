@@ -22,14 +22,13 @@ class Cma:
         self._generator = generator
         preference = math.log((population + 1) / 2) - np.log(np.arange(1, population + 1))  # 49
         good, bad = preference[preference > 0], preference[preference <= 0]
-        self._parents = parents = good.sum() ** 2 / np.square(good).sum()  # the effective number
+        self._parents = parents = float(good.sum() ** 2 / np.square(good).sum())  # the effective number
         self._step_rate = (parents + 2) / (size + parents + 5)  # 55
         self._damping = 1 + 2 * max(0, math.sqrt((parents - 1) / (size + 1)) - 1) + self._step_rate
         self._path_rate = (4 + parents / size) / (size + 4 + 2 * parents / size)  # 56
         self._rank_one = one = 2 / ((size + 1.3) ** 2 + parents)  # 57
-        self._rank_many = many = min(
-            1 - one, 2 * (parents - 1.75 + 1 / parents) / ((size + 2) ** 2 + parents)
-        )  # 58
+        many = 2 * (parents - 1.75 + 1 / parents) / ((size + 2) ** 2 + parents)  # 58
+        self._rank_many = many = min(many, 1 - one)
         outcasts = bad.sum() ** 2 / np.square(bad).sum()
         repulsion = min(1 + one / many, 1 + 2 * outcasts / (parents + 2), (1 - one - many) / (size * many))
         self._weights = np.concatenate([good / good.sum(), -repulsion * bad / bad.sum()])  # 50 to 53
@@ -57,11 +56,11 @@ class Cma:
         move = selection @ moves  # 41
         self._generation += 1
         self.mean += self._step * move  # 42
-        self.average += (self.mean - self.average) * min(1, _AVERAGING / self._generation)
+        self.average += (self.mean - self.average) * min(1.0, _AVERAGING / float(self._generation))
 
         self._follow(self._step_path, selection @ normals, self._step_rate)  # 43
-        length = np.linalg.norm(self._step_path) / self._usual_length
-        self._step *= math.exp(min(1, self._step_rate / self._damping * (length - 1)))  # 44
+        length = float(np.linalg.norm(self._step_path)) / self._usual_length
+        self._step *= math.exp(min(1.0, self._step_rate / self._damping * (length - 1)))  # 44
 
         filled = math.sqrt(1 - (1 - self._step_rate) ** (2 * self._generation))
         steady = length / filled < 1.4 + 2 / (size + 1)

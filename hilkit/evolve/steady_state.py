@@ -36,6 +36,7 @@ class SteadyState:
     """Minimises positive costs over weight vectors, starting from mutations of a prototype.
 
     `ask` gives one candidate for each run in `active`, in that order, and `tell` takes their costs.
+    Given the numbers of some runs, they serve only those, so runs may get out of step.
     """
 
     def __init__(
@@ -52,35 +53,40 @@ class SteadyState:
         self._members = np.repeat(self.champions[:, None], settings.population, axis=1)
         self._costs = np.full((runs, settings.population), np.inf)
         self.active = np.arange(runs)  # the runs that have not reached their plateau
-        self._children = self.champions
+        self._children = self.champions.copy()
 
     @property
     def done(self) -> bool:
         return not len(self.active)
 
-    def ask(self) -> Array:
-        """Candidates [active, weights]."""
-        founded = self.evaluations.max()
-        if founded < self._settings.population:
-            self._children = self._mutate(self._members[self.active, founded], True)
-        else:
-            self._children = self._breed()
-        return self._children
+    def ask(self, runs: Array | None = None) -> Array:
+        """Candidates [runs, weights]."""
+        runs = self.active if runs is None else runs
+        founding = self.evaluations[runs] < self._settings.population
+        if founding.any():
+            young = runs[founding]
+            self._children[young] = self._mutate(self._members[young, self.evaluations[young]], True)
+        if not founding.all():
+            self._children[runs[~founding]] = self._breed(runs[~founding])
+        return self._children[runs]
 
-    def tell(self, costs: ArrayLike) -> None:
+    def tell(self, costs: ArrayLike, runs: Array | None = None) -> None:
         """Each child replaces its run's worst member. A cost that is not a number counts as the worst."""
-        runs = self.active
+        runs = self.active if runs is None else runs
         costs = np.maximum(np.fmin(costs, _MOST_COST), _LEAST_COST)
         worst = self._costs[runs].argmax(axis=1)
-        self._members[runs, worst] = self._children
+        self._members[runs, worst] = self._children[runs]
         self._costs[runs, worst] = costs
         self.evaluations[runs] += 1
         better = costs < self.champion_costs[runs]
         improved = runs[better]
-        self.champions[improved] = self._children[better]
+        self.champions[improved] = self._children[improved]
         self.champion_costs[improved] = costs[better]
         self._improved[improved] = self.evaluations[improved]
-        self.active = runs[(self.evaluations - self._improved)[runs] < self._settings.plateau]
+        self._retire()
+
+    def _retire(self) -> None:
+        self.active = np.flatnonzero(self.evaluations - self._improved < self._settings.plateau)
 
     def minimise(self, costs_of: Callable[[Array, Array], ArrayLike], evaluations: float = np.inf) -> None:
         """Ask and tell until every run has ended or had this many evaluations.
@@ -90,8 +96,8 @@ class SteadyState:
         while not self.done and self.evaluations.max() < evaluations:
             self.tell(costs_of(self.ask(), self.active))
 
-    def _breed(self) -> Array:
-        settings, runs = self._settings, self.active
+    def _breed(self, runs: Array) -> Array:
+        settings = self._settings
         spins = self._generator.random((4, len(runs), 1))
         wheel = np.cumsum(1 / self._costs[runs], axis=1)
         first, second = self._members[runs, (wheel < spins[:2] * wheel[:, -1:]).sum(axis=-1)]
@@ -118,4 +124,4 @@ class SteadyState:
     def restore(self, state: Mapping[str, Array]) -> None:
         for name, array in self.state().items():
             array[...] = state[name]
-        self.active = np.flatnonzero(self.evaluations - self._improved < self._settings.plateau)
+        self._retire()
