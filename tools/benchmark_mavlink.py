@@ -145,9 +145,7 @@ def main() -> None:
     print(f"reading a message: {1e6 * ours:.1f} µs, against {1e6 * theirs:.1f} µs for pymavlink")
     for url in ("udpin:0", "tcpin:0", "pty") if seconds else ():
         median, high = 1000 * np.percentile(time_bridge(url, seconds), [50, 99], axis=0)
-        print(
-            f"bridge over {url[:3]}: median {median[0]:.2f} ms, 99% {high[0]:.2f} ms ({high[1]:.2f} ms of CPU)"
-        )
+        print(f"bridge, {url[:3]}: median {median[0]:.2f} ms, 99% {high[0]:.2f} ms ({high[1]:.2f} ms of CPU)")
 
 
 if __name__ == "__main__":

@@ -203,12 +203,13 @@ class Companion:
                 return self._ending
             self._release("the vehicle is outside the limits of the hover task")
         self._released = False
-        action = None if self.flying else self._servos.action()
         time = round(self._time, 6)
-        return Reading(time, observation, self.flying, action, true_observation, self._news(), self._heading)
+        reading = Reading(time, observation, self.flying, None, true_observation, self._news(), self._heading)
+        return reading if self.flying else self._servos.complete(reading)
 
     def _take_over(self, motion: Motion, truth: Motion | None) -> None:
         self.flying, self._answer = True, None
+        self._servos.forget()
         self._target, self._heading = motion.position, motion.heading
         self._true_target = None if truth is None else (truth.position, truth.heading)
         remote = self._remote

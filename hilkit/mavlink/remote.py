@@ -24,7 +24,7 @@ _STATE_RATE, _SLOW_LINK_RATE, _SLOW_BAUD = 50.0, 20.0, 115200
 _PROBE_PERIOD, _PROBES = 0.11, 15
 _SCHEDULING = 0.007  # s by which a stack's own scheduler moves a message
 _WARNING = 4  # MAV_SEVERITY
-_READ = {"TIMESYNC", "SERVO_OUTPUT_RAW", "EXTENDED_SYS_STATE", "NAMED_VALUE_INT", "COMMAND_ACK", "STATUSTEXT"}
+_READ = {"TIMESYNC", "EXTENDED_SYS_STATE", "NAMED_VALUE_INT", "COMMAND_ACK", "STATUSTEXT"}
 
 
 class Remote:
@@ -52,7 +52,7 @@ class Remote:
         self.state.forget()
         self.parameters.forget()
         self.landed_state = 0
-        self.servos: dict[int, tuple[float, Any]] = {}  # by port: when it came, and SERVO_OUTPUT_RAW
+        self.servos: deque[Frame] = deque(maxlen=64)  # SERVO_OUTPUT_RAW; the reader empties it
         self._timing = 0
         self._requests = Every(1.0)
         self._probes_sent: dict[int, float] = {}
@@ -99,6 +99,8 @@ class Remote:
             self.heartbeat, self._heartbeat_at = heartbeat, now
         elif frame.name == "PARAM_VALUE":
             self.parameters.take(frame)
+        elif frame.name == "SERVO_OUTPUT_RAW":
+            self.servos.append(frame)
         elif frame.name in _READ:
             self._note(frame.name, frame.read(), now)
 
@@ -106,8 +108,6 @@ class Remote:
         if name == "TIMESYNC":
             if message.tc1 and message.ts1 in self._probes_sent:
                 self._round_trips.append(now - self._probes_sent.pop(message.ts1))
-        elif name == "SERVO_OUTPUT_RAW":
-            self.servos[message.port] = now, message
         elif name == "EXTENDED_SYS_STATE":
             self.landed_state = message.landed_state
         elif name == "NAMED_VALUE_INT":

@@ -32,7 +32,7 @@ def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clea
     """For a real aircraft: each policy also flies its vehicle file now, in any wind up to 5 m/s."""
     recorded = recorded_clearance(policies)
     if model is None:
-        objection = "there is no --vehicle file; make one from this flight's log with hilkit fit"
+        objection = "there is no --vehicle file; make one from this flight's .tlog with hilkit fit"
         return Clearance(recorded.latency, recorded.weakest, (objection,))
     objections, limits = [], [(recorded.latency, recorded.weakest)]
     if guessed := [name for name in model.assumed if name in _MUST_BE_MEASURED]:

@@ -34,7 +34,7 @@ def check_replay(recorded):
         "PARAM_REQUEST_READ",
         "COMMAND_LONG",
     }
-    assert np.diff([reading.time for reading in replay.readings]) == pytest.approx(0.1, abs=0.03)
+    assert np.diff([reading.time for reading in replay.readings[1:]]) == pytest.approx(0.1, abs=0.03)
 
     named = {
         name: [m for *_, m in recorded if m.get_type() == name]

@@ -13,6 +13,7 @@ from hilkit.mavlink.airframe import Airframe
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.policy import Policy, load_policy
 from hilkit.sim.vehicle import TEMPEST
+from hilkit.sim.vehicle_file import load_vehicle
 from tests.mavlink.bench import WINDY, Bench, StandIn, is_level_hold, parameters_of
 
 both = pytest.mark.parametrize("stack", ["px4", "ardupilot"])
@@ -113,13 +114,28 @@ def test_a_multirotor_is_only_logged():
     assert "not a helicopter's" in refusal(vehicle)
 
 
-def test_without_a_vehicle_file_it_logs_what_the_pilot_does():
-    vehicle = StandIn("ardupilot")
+def test_without_a_vehicle_file_it_logs_the_pilots_flight_and_that_log_gives_one(hilkit, tmp_path):
+    vehicle, sticks = StandIn("ardupilot"), np.random.default_rng(0)
+    steady = vehicle._holder.act
+    vehicle._holder.act = lambda observation: steady(observation) + sticks.normal(0, 0.03, 4)
     bench = Bench(vehicle).connect(model=None)
-    reading = bench.hand_over()
-    assert not reading.in_control and not vehicle.commands()
+    assert not bench.hand_over().in_control
     assert bench.has_said("no --vehicle file")
-    assert np.abs(reading.action - vehicle.action).max() < 0.02
+
+    bench.companion._log_for = 90
+    setup, options = (
+        Setup(*[load_policy("robust")] * 2),
+        FlightOptions(math.inf, None, tmp_path / "pilot.ulg"),
+    )
+    assert fly(bench.companion, setup, options).steps == 0
+    assert not vehicle.commands()
+    assert hilkit("fit", "pilot.ulg", "-o", "fitted.toml").status == 0
+    fitted = load_vehicle("fitted.toml")
+    assert fitted.collective_gain == pytest.approx(TEMPEST.collective_gain, rel=0.15)
+    assert fitted.aileron_gain / fitted.p_drag == pytest.approx(
+        TEMPEST.aileron_gain / TEMPEST.p_drag, rel=0.15
+    )
+    assert Bench(StandIn("ardupilot")).connect(model=fitted).hand_over().in_control
 
 
 def test_both_policy_and_fallback_must_pass_on_the_vehicle_file():
