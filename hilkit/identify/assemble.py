@@ -19,9 +19,12 @@ def _settle(evidence: Evidence, vehicle: VehicleModel, measured: list[str], late
     """Fit the trim and the gusts again, around the constants and stand-ins that the vehicle will have."""
     free = {name: WIDE[name] for name in _TRIM}
     given = measured, evidence.other_winds, latency
-    loose = fit_axes(evidence.samples, vehicle, free | {"gust_memory": WIDE["gust_memory"]}, *given)
+    memory = {"gust_memory": WIDE["gust_memory"]}
+    loose = fit_axes(evidence.samples, vehicle, free | memory, *given, evidence.posterior)
     # The simulator has one memory for all gusts, and their sizes depend on it.
-    return fit_axes(evidence.samples, vehicle.fixing(gust_memory=loose.values["gust_memory"]), free, *given)
+    return fit_axes(
+        evidence.samples, vehicle.fixing(gust_memory=loose.values["gust_memory"]), free, *given, loose
+    )
 
 
 def _sensors(evidence: Evidence, settled: Posterior, measured: list[str]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from hilkit.identify.axis import (
     filters,
     slopes,
 )
-from hilkit.identify.belief import BIASES, DRAGS, GAINS, WINDS, Z95, describe, interval, prior_axes
+from hilkit.identify.belief import BIASES, DRAGS, GAINS, KNOWN, WINDS, Z95, describe, interval, prior_axes
 from hilkit.identify.posterior import TAIL, latency_probabilities, latency_quantile, step
 from hilkit.identify.samples import Rows, Samples
 from hilkit.kernel.jit import compiled
@@ -37,9 +37,9 @@ WIDE = {
     "side_thrust": 0.1,
     "gust_memory": 0.15,
 }
-_MOST_STEPS = 40
+_FIRST_STEPS, _MOST_STEPS = 4, 25
 _WHOLE_SLICE = 30.0  # prior odds of such a latency, the only kind that the simulator flies, to each tenth
-_AT_REST = 0.02  # deviations that a step moves the point by
+_AT_REST = 0.05  # deviations that a step moves the point by
 _LAGS = 20  # of the error's autocorrelation that the test of whiteness reads
 _NOT_WHITE = 52.4  # chi-squared of that many degrees, exceeded once in 10,000
 _MOST_KURTOSIS = 5.0
@@ -59,6 +59,7 @@ class Posterior:
     misfits: frozenset[str]
     # For each velocity whose mean error shifts part way through: the table's number, and the time.
     shifts: dict[str, tuple[int, float]]
+    unknowns: Array  # [axes, UNKNOWNS]
 
     @property
     def wind(self) -> tuple[float, float]:
@@ -135,9 +136,11 @@ def _widen(axis: np.void, effects: Array, errors: Array) -> None:
     axis["covariance"] += moves.T @ moves
 
 
-def _iterate(axes: Array, samples: Samples, other_winds: Collection[int], log_prior: Array) -> None:
+def _iterate(
+    axes: Array, samples: Samples, other_winds: Collection[int], log_prior: Array, steps: int
+) -> None:
     moving = fitted = np.flatnonzero(axes["rows"])
-    for _ in range(_MOST_STEPS):
+    for _ in range(steps):
         before = axes["point"].copy()
         for index in moving.tolist():
             signals, slope = _linearise(axes[index], samples.axes[index], other_winds)
@@ -150,29 +153,43 @@ def _iterate(axes: Array, samples: Samples, other_winds: Collection[int], log_pr
         moving = np.flatnonzero(restless) if restless.any() else fitted
 
 
-def _latencies(axes: Array, log_prior: Array) -> Array:
-    """The ends of the latency's interval with its median between them, in slices."""
+def _search(axes: Array, samples: Samples, other_winds: Collection[int], tenths: Array, steps: int) -> Array:
+    """Step the axes over some latencies, in tenths of a slice. Returns the latency's median and interval in s."""
+    width, count = samples.period / SLICES, len(tenths)
+    log_prior = np.full(LATENCIES, -np.inf)
+    log_prior[:count] = np.log(_WHOLE_SLICE) * (tenths % 10 == 0) * (samples.hold == SLICES)
+    axes["latencies"][:, :count], axes["latency_evidence"] = tenths / 10, 0.0
+    _iterate(axes, samples, other_winds, log_prior, steps)
     probabilities = latency_probabilities(axes, log_prior)
-    return axes["latencies"][0, [latency_quantile(probabilities, share) for share in (TAIL, 0.5, 1 - TAIL)]]
+    found = [latency_quantile(probabilities, share) for share in (0.5, TAIL, 1 - TAIL)]
+    return tenths[found] / 10 * width - samples.early
 
 
-def _solve(axes: Array, samples: Samples, other_winds: Collection[int], latency: float | None) -> Array:
-    """Bring the axes to rest, and return `_latencies` in seconds."""
-    width, order = samples.period / SLICES, np.arange(LATENCIES)
-    log_prior = np.where(order * width - samples.early <= MAX_LATENCY + 1e-9, 0.0, -np.inf)
-    if latency is not None:
-        axes["latency"] = axes["latencies"][:, 0] = np.clip((latency + samples.early) / width, 0, order[-1])
-        log_prior[1:] = -np.inf
-    _iterate(axes, samples, other_winds, log_prior)
+def _search_near(
+    axes: Array, samples: Samples, other_winds: Collection[int], latency: float, reach: int
+) -> tuple[Samples, Array]:
+    """Search `reach` tenths of a slice each way from a latency, reading only the commands that matter."""
+    tenth = samples.period / SLICES / 10
+    near = samples.for_latencies(latency - reach * tenth, latency + reach * tenth)
+    centre = np.clip(round((latency + near.early) / tenth), 0, 10 * near.longest)
+    axes["latency"] = centre / 10
+    tenths = np.arange(max(centre - reach, 0), min(centre + reach, 10 * near.longest) + 1)
+    return near, _search(axes, near, other_winds, tenths, _MOST_STEPS)
 
-    # A millisecond of latency is worth a percent or two of a rate's drag, so look between the slices too.
-    low, middle, high = _latencies(axes, log_prior)
-    if latency is None and high - low <= 2 and axes["rows"][HORIZONTAL:].any():
-        tenths = order + np.clip(round(10 * middle) - LATENCIES // 2, 0, 9 * order[-1])
-        axes["latencies"], axes["latency_evidence"] = tenths / 10, 0.0
-        log_prior = np.where((tenths % 10 == 0) & (samples.hold == SLICES), np.log(_WHOLE_SLICE), 0.0)
-        _iterate(axes, samples, other_winds, log_prior)
-    return np.minimum(_latencies(axes, log_prior) * width - samples.early, MAX_LATENCY).round(4) + 0.0
+
+def _solve(axes: Array, samples: Samples, other_winds: Collection[int]) -> tuple[Samples, Array]:
+    """Bring the axes to rest. Returns the samples that they read in the end, and as `_search` does."""
+    width = samples.period / SLICES
+    every = 10 * np.arange(min(samples.longest, int((MAX_LATENCY + samples.early) / width + 1e-6)) + 1)
+    for steps in (_FIRST_STEPS, _MOST_STEPS):
+        coarse = _search(axes, samples, other_winds, every, steps)
+        if coarse[2] - coarse[1] < 2.5 * width:
+            # A millisecond is worth a percent or two of a rate's drag, so look between the slices too.
+            near, fine = _search_near(axes, samples, other_winds, coarse[0], LATENCIES // 2)
+            if steps == _MOST_STEPS or abs(fine - coarse[0]).max() < 2.4 * width:
+                return near, fine
+            axes["latency"] = round((fine[0] + samples.early) / width)
+    return samples, coarse
 
 
 def _wind_span(axis: np.void, unknown: int) -> tuple[float, float]:
@@ -193,16 +210,28 @@ def fit_axes(
     chosen: Collection[str] = AXES,
     other_winds: Collection[int] = (),
     latency: float | None = None,
+    start: Posterior | None = None,
 ) -> Posterior:
     """Fit the `chosen` axes. `free` has the prior deviation of each parameter that may leave the reference.
 
     `other_winds` numbers the tables whose wind is not the one sought, and `latency` is given if known.
+    Setting out from a like fit, `start`, only saves time.
     """
     axes = prior_axes(reference, free, samples.period, samples.hold)
     axes["rows"] = [
         rows.counted.sum() * (name in chosen) for name, rows in zip(AXES, samples.axes, strict=True)
     ]
-    low, middle, high = _solve(axes, samples, other_winds, latency).tolist()
+    if start is not None:
+        fitted = (axes["prior_deviation"] > KNOWN) & (axes["rows"] > 0)[:, None]
+        axes["point"][fitted] = start.unknowns[fitted]
+        axes["latency"] = np.clip(
+            (start.values["latency"] + samples.early) / samples.period * SLICES, 0, samples.longest
+        )
+    if latency is None:
+        samples, latencies = _solve(axes, samples, other_winds)
+    else:
+        samples, latencies = _search_near(axes, samples, other_winds, latency, 0)
+    middle, low, high = (np.minimum(latencies, MAX_LATENCY).round(4) + 0.0).tolist()
 
     misfits, shifts = set(), {}
     for index in np.flatnonzero(axes["rows"]):
@@ -223,4 +252,4 @@ def fit_axes(
     spans = {name: interval(name, values[name], spreads[name]) for name in PARAMETERS}
     spans |= {name: _wind_span(axes[index], NORTH + index) for index, name in enumerate(WINDS)}
     values["latency"], spans["latency"] = middle, (low, high)
-    return Posterior(values, spreads, spans, frozenset(misfits), shifts)
+    return Posterior(values, spreads, spans, frozenset(misfits), shifts, axes["mean"].copy())

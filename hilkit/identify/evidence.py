@@ -141,10 +141,11 @@ def gather(tables: Sequence[FlightTable], reference: VehicleModel, complete: boo
     samples = sample(calm, reference)
     other_winds = _other_winds(tables, samples, reference, free)
     parts, calm_parts = (list(zip(*map(halves, each), strict=True)) for each in (tables, calm))
-    posterior, *by_half = (
-        fit_axes(each, reference, free, chosen, other_winds, latency)
-        for each in (samples, *(sample(part, reference) for part in calm_parts))
-    )
+    posterior = fit_axes(samples, reference, free, chosen, other_winds, latency)
+    by_half = [
+        fit_axes(sample(part, reference), reference, free, chosen, other_winds, latency, posterior)
+        for part in calm_parts
+    ]
     held_out = _held_out(parts, by_half, reference, other_winds)
 
     refinement = refine(calm_parts, _signed(reference, posterior)) if posterior.misfits & set(RATES) else None

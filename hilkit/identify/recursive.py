@@ -167,22 +167,23 @@ def _linearise(axis: Axis, track: Any) -> None:
 
 
 @compiled
-def _refine(axes: Array, index: int, track: Any, latency_prior: Array) -> None:
+def _after_step(axes: Array, index: int, track: Any, latency_prior: Array) -> None:
     axis = axes[index]
-    step(axes, index, gram_of(track, track.bank, track.slopes[UNKNOWNS]), track.slopes, latency_prior)
     _linearise(axis, track)
     track.news = 0.0
     if axis.hold:
         probabilities, other = latency_probabilities(axes, latency_prior), np.empty(SIGNALS)
-        gain = axis.point[GAIN]
-        equation(axis, axis.point, gain, float(latency_quantile(probabilities, TAIL)), track.latency_slope)
-        equation(axis, axis.point, gain, float(latency_quantile(probabilities, 1 - TAIL)), other)
+        low, high = (
+            float(latency_quantile(probabilities, TAIL)),
+            float(latency_quantile(probabilities, 1 - TAIL)),
+        )
+        equation(axis, axis.point, axis.point[GAIN], low, track.latency_slope)
+        equation(axis, axis.point, axis.point[GAIN], high, other)
         add_scaled(track.latency_slope, -1.0, other)
 
 
 @inline
-def _learn(state: Array, observation: Array) -> None:
-    common, axes, tracks = common_of(state), axes_of(state), state[_TRACKS_START:].view(TRACK)
+def _take_rows(common: Any, axes: Array, tracks: Array, observation: Array) -> None:
     rows, slips = np.zeros((len(AXES), WIDTH)), np.empty(len(AXES))
     fill_rows(common.observation, observation, PERIOD, rows, slips)
     for index in range(len(AXES)):
@@ -212,27 +213,19 @@ def _learn(state: Array, observation: Array) -> None:
         common.changes += 1
         common.steps += 1
 
-    for _ in range(_STEPS_A_TICK):
-        chosen, most = -1, _NEWS
-        for index in range(len(axes)):
-            if tracks[index].news >= most and axes[index].rows:
-                chosen, most = index, tracks[index].news
-        if chosen >= 0:
-            _refine(axes, chosen, tracks[chosen], common.latency_prior)
-            common.steps += 1
+
+@inline
+def _most_behind(axes: Array, tracks: Array) -> int:
+    """The axis with the most news since its last step, or -1 if none has enough."""
+    chosen, most = -1, _NEWS
+    for index in range(len(axes)):
+        if tracks[index].news >= most and axes[index].rows:
+            chosen, most = index, tracks[index].news
+    return chosen
 
 
-@compiled
-def update(state: Array, observation: Array, action: Array) -> None:
-    """Take one tick's observation [12] and the action [4] that was sent on it."""
-    common, sound = common_of(state), True
-    for index in range(12):  # a value at its limit may have been clipped
-        sound &= abs(observation[index]) < OBSERVATION_LIMITS[index]
-    if sound and common.joined:
-        _learn(state, observation)
-    assign(common.observation, observation)
-    common.joined = 1.0 if sound else 0.0
-
+@inline
+def _take_action(common: Any, action: Array) -> None:
     sent = np.empty(4)
     common.commands_known += 1
     for index in range(4):
@@ -242,6 +235,29 @@ def update(state: Array, observation: Array, action: Array) -> None:
     for back in range(COMMANDS - 1, 0, -1):
         assign(common.commands[back], common.commands[back - 1])
     fill_commands(common.servos, sent, common.commands[0])
+
+
+@compiled
+def update(state: Array, observation: Array, action: Array) -> None:
+    """Take one tick's observation [12] and the action [4] that was sent on it."""
+    common, axes, tracks = common_of(state), axes_of(state), state[_TRACKS_START:].view(TRACK)
+    sound = True
+    for index in range(12):  # a value at its limit may have been clipped
+        sound &= abs(observation[index]) < OBSERVATION_LIMITS[index]
+    if sound and common.joined:
+        _take_rows(common, axes, tracks, observation)
+    assign(common.observation, observation)
+    common.joined = 1.0 if sound else 0.0
+    _take_action(common, action)
+
+    for _ in range(_STEPS_A_TICK):
+        index = _most_behind(axes, tracks)
+        if index >= 0:
+            track = tracks[index]
+            gram = gram_of(track, track.bank, track.slopes[UNKNOWNS])
+            step(axes, index, gram, track.slopes, common.latency_prior)
+            _after_step(axes, index, track, common.latency_prior)
+            common.steps += 1
 
 
 @compiled

@@ -45,6 +45,24 @@ class Samples:
     axes: tuple[Rows, ...]
     position_noise: float  # NaN if unknown
     attitude_noise: float
+    longest: int = LATENCIES - 1  # the latency in slices that the command columns reach to
+
+    def for_latencies(self, low: float, high: float) -> "Samples":
+        """Without the command columns that no latency from `low` to `high` s reads."""
+        width = self.period / SLICES
+        first, last = (
+            int(np.clip((end + self.early) / width + 1e-6, 0, self.longest)) for end in (low, high)
+        )
+        kept = slice(INPUTS + first // self.hold, INPUTS + (last + SLICES) // self.hold + 1)
+        axes = [
+            rows._replace(columns=np.hstack([rows.columns[:, :INPUTS], rows.columns[:, kept]]))
+            for rows in self.axes[HORIZONTAL:]
+        ]
+        dropped = first // self.hold * self.hold
+        longest = min(last + 1, self.longest) - dropped
+        return replace(
+            self, early=self.early - dropped * width, longest=longest, axes=(*self.axes[:HORIZONTAL], *axes)
+        )
 
 
 def _cut(table: FlightTable, spans: Sequence[Sequence[int]]) -> FlightTable:
