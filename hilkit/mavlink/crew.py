@@ -38,7 +38,8 @@ class Crew(Authority):
         self, remote: Remote, steering: Steering, clearance: Clearance, physics: PhysicsSide
     ) -> None:
         super().__init__(remote, steering, clearance)
-        self._airframe = physics.airframe
+        self._airframe, self.news = physics.airframe, physics.news
+        self.news.clear()
         self._proved_in: int | None = None
         self._took_off = False
         self._ground = 0.0

@@ -19,6 +19,7 @@ DEFAULT_URL = "tcpin:127.0.0.1:4560"
 HITL_BAUD = 921600
 MIN_HITL_BAUD = 460800
 STEP = 0.004  # s
+_STALL = 0.03  # s between samples, beyond which PX4's estimator cuts its time step short
 _LONGEST_GAP = 0.5  # s of a stall that the physics of a board makes up
 
 LATITUDE, LONGITUDE, ALTITUDE = 47.397742, 8.545594, 488.0  # PX4's default home
@@ -167,7 +168,7 @@ class Px4Hitl(_Px4Physics):
         super().__init__(airframe, link, mixer)
         self._shared = shared
         self._due = self._sampled_at = time.monotonic()
-        self._heartbeats = Every(1.0)
+        self._heartbeats, self._warnings = Every(1.0), Every(30.0)
         self._in_hitl: bool | None = None
         link.tap = self._take
 
@@ -192,6 +193,11 @@ class Px4Hitl(_Px4Physics):
             self._due = max(self._due + STEP, now + STEP / 2)
             if self._in_hitl:  # a board that could really fly is never fed false sensors
                 self._sample(self._fly(elapsed))
+                if elapsed > _STALL and self._armed and self._warnings.due(now):
+                    self.news.append(
+                        f"This computer stalled for {1000 * elapsed:.0f} ms. Stalls make PX4's estimate drift, "
+                        "so stop other work or raise hilkit's priority."
+                    )
             # A board's USB port is silent until it is spoken to.
             if not self._shared and self._heartbeats.due(now):
                 self.link.send("HEARTBEAT", autopilot=mav.NO_AUTOPILOT, mavlink_version=3)
@@ -200,8 +206,7 @@ class Px4Hitl(_Px4Physics):
     def _fly(self, seconds: float) -> Array:
         """The mean of gyro and accelerometer over so long.
 
-        A board stamps a sample on arrival. After a stall, a burst of late samples would mislead its
-        estimator, whereas one that covers the gap does not.
+        A board stamps a sample on arrival, so each must cover the time that has really passed since the last.
         """
         steps, total = max(round(seconds / STEP), 1), np.zeros(6)
         for _ in range(steps):

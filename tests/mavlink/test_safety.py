@@ -442,7 +442,7 @@ def test_the_hover_survives_loss_jitter_garbage_and_company(stack, seed):
 
 class Physics:
     def __init__(self, airframe):
-        self.airframe = airframe
+        self.airframe, self.news = airframe, []
 
 
 def in_the_loop(stack, ours=True, **changed):
