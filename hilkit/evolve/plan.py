@@ -88,6 +88,8 @@ class Plan:
         if network is None and start in ("baseline", "zero"):
             network = "expert" if paper else "linear"
         effort = _EFFORTS[self.method][uncertain]._asdict()
+        if start == "lqg" and not uncertain:  # which is then close to the optimum already
+            effort["evaluations"] //= 4
         chosen = {name: getattr(self, name) or default for name, default in effort.items()}
         return replace(self, start=start, network=network, **chosen)
 
