@@ -13,9 +13,11 @@ from scipy.optimize import least_squares
 
 from hilkit.evolve.plan import Plan
 from hilkit.evolve.run import evolve
+from hilkit.identify.batch import fit_axes
 from hilkit.identify.excitation import DEFAULT_SIZE, make_excitation
 from hilkit.identify.fit import fit
 from hilkit.identify.online import ModelEstimator
+from hilkit.identify.samples import sample
 from hilkit.identify.wind import WindEstimator
 from hilkit.logs.export import write_csv
 from hilkit.logs.read import read_log
@@ -168,6 +170,10 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def _bare(table: FlightTable) -> None:
+    fit_axes(sample([table], TEMPEST), TEMPEST)
+
+
 def _by_scipy(table: FlightTable) -> None:
     """Whitened one-step errors through the compiled physics, given to SciPy. It is told the latency."""
     vehicle = parameter_vector(TEMPEST)
@@ -186,8 +192,8 @@ def speed(count: int, seed: int) -> None:
     """CPU time of a fit and of a tick."""
     for seconds in (60, 600, 6000):
         table = next(flights(TEMPEST, 1, seconds, DEFAULT_SIZE, seed))[1]
-        ours, theirs = (_seconds(partial(method, table)) for method in (fit, _by_scipy))
-        click.echo(f"fit of {seconds} s: {ours:.3f} s; one bare fit by SciPy: {theirs:.3f} s")
+        whole, bare, rival = (_seconds(partial(method, table)) for method in (fit, _bare, _by_scipy))
+        click.echo(f"{seconds} s: all of fit {whole:.3f} s, its first step {bare:.3f} s, SciPy {rival:.3f} s")
     for estimator in (WindEstimator(), ModelEstimator()):
         ticks = []
         for step in range(6000):

@@ -154,7 +154,7 @@ def _iterate(
 
 
 def _search(axes: Array, samples: Samples, other_winds: Collection[int], tenths: Array, steps: int) -> Array:
-    """Step the axes over some latencies, in tenths of a slice. Returns the latency's median and interval in s."""
+    """Step the axes over latencies in tenths of a slice. Returns their median and interval in s."""
     width, count = samples.period / SLICES, len(tenths)
     log_prior = np.full(LATENCIES, -np.inf)
     log_prior[:count] = np.log(_WHOLE_SLICE) * (tenths % 10 == 0) * (samples.hold == SLICES)

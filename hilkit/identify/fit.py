@@ -10,11 +10,12 @@ from hilkit.identify.batch import fit_axes
 from hilkit.identify.belief import BIASES, GUSTS, OWNED, WINDS
 from hilkit.identify.evidence import WIND_ONLY, Evidence, gather, winds_by_table, with_filter_allowance
 from hilkit.identify.result import AXIS_NAMES, KINDS, Fit, Parameter, Verdict
-from hilkit.identify.samples import within
+from hilkit.identify.samples import last_share, within
 from hilkit.identify.verdict import Finding, disagreements, examine, identified_parameters, is_narrow
 from hilkit.logs.table import MIN_FIT_SECONDS, FlightTable
 from hilkit.sim.vehicle import CONSTANTS, MAX_LATENCY, PARAMETERS, TEMPEST, VehicleModel
 
+MAX_SECONDS = 7200.0  # of flight in one fit, which bounds its time and memory
 _SLOWEST = 0.5  # s between rows
 _PASSING = ("amplitude", "step", "lift_loss")  # how the names end of what no fitted model has
 _REPORTED = (*CONSTANTS, *BIASES[3:], BIASES[2], "latency", *WINDS, *GUSTS, "gust_memory")
@@ -99,6 +100,8 @@ def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: 
             f"no constant differs from those of {reference.name} beyond doubt, so the wind is reckoned with "
             "its drags; wind_u and wind_v go with the fitted drags"
         )
+    elif windy and not {"u_drag", "v_drag"} <= known:
+        notes.append(f"the wind rests on a drag of {reference.name}, and is as far off as that is")
     if findings["v"].identified and "side_thrust" not in known:
         notes.append(
             "at a steady heading side_thrust cannot be told from wind; the wind's interval allows for it"
@@ -161,11 +164,14 @@ def fit(
     """
     if kind not in KINDS:
         raise InputError(f"there is no model named {kind!r}; choose {' or '.join(KINDS)}")
-    usable = usable_tables(tables, windows)
+    usable, notes = usable_tables(tables, windows), []
+    if (share := MAX_SECONDS / sum(table.airborne_seconds for table in usable)) < 1:
+        usable = [last_share(table, max(share, MIN_FIT_SECONDS / table.airborne_seconds)) for table in usable]
+        notes.append(f"a fit takes two hours of flight, so only the last {share:.0%} of each log was used")
     reference = reference.fixing(**{name: 0.0 for name in PARAMETERS if name.endswith(_PASSING)})
     evidence = gather(usable, reference, complete=True)
     result = (_complete if kind == "complete" else _wind)(usable, reference, evidence)
-    notes = list(result.notes)
+    notes += result.notes
     if evidence.other_winds:
         notes.append("the logs were flown in different winds, and the model has that of the last")
     for axis, (number, time) in evidence.posterior.shifts.items():

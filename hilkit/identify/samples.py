@@ -70,6 +70,11 @@ def _cut(table: FlightTable, spans: Sequence[Sequence[int]]) -> FlightTable:
     return replace(table, segments=tuple(part for part in parts if part.stop - part.start > 1))
 
 
+def _row_at(table: FlightTable, share: float) -> int:
+    rows = np.concatenate([np.arange(segment.start, segment.stop) for segment in table.segments])
+    return int(rows[int(len(rows) * share)])
+
+
 def within(table: FlightTable, windows: Sequence[tuple[float, float]]) -> FlightTable:
     """The table with its segments cut to some (start, end) times. Overlapping windows count once."""
     spans: list[list[int]] = []
@@ -82,9 +87,13 @@ def within(table: FlightTable, windows: Sequence[tuple[float, float]]) -> Flight
     return _cut(table, spans)
 
 
+def last_share(table: FlightTable, share: float) -> FlightTable:
+    """The table with its segments cut to the end of the flight."""
+    return _cut(table, [(_row_at(table, 1 - share), len(table.time))])
+
+
 def halves(table: FlightTable) -> tuple[FlightTable, FlightTable]:
-    rows = np.concatenate([np.arange(segment.start, segment.stop) for segment in table.segments])
-    middle = int(rows[len(rows) // 2])
+    middle = _row_at(table, 0.5)
     return _cut(table, [(0, middle)]), _cut(table, [(middle, len(table.time))])
 
 
