@@ -20,8 +20,8 @@ from tools.hostile import KINDS, hostile_network
 FLOORS = Path(__file__).parents[1] / "tests/data/tempest/floor.csv"
 
 
-def _setup(policy: str = "robust", adapt: str = "off", one_shot: bool = False) -> Setup:
-    return Setup(load_policy(policy), load_policy("robust"), Adaptation(adapt, one_shot).strategy())
+def _setup(policy: str = "robust", adapt: str = "off") -> Setup:
+    return Setup(load_policy(policy), load_policy("robust"), Adaptation(adapt).strategy())
 
 
 def _tally(results: list[TrialResult]) -> str:

@@ -3,11 +3,8 @@
 import gc
 import math
 import secrets
-import signal
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +13,7 @@ import click
 
 from hilkit.cli import options, output
 from hilkit.cli.fly_link import link_options
+from hilkit.cli.stopping import stopped_by_signals
 from hilkit.errors import InputError
 from hilkit.files import check_writable, unused_path
 from hilkit.mavlink.options import LinkOptions
@@ -115,7 +113,7 @@ def _fly(link: LinkOptions | None, given: dict[str, Any], as_json: bool, stack: 
     if not given["log"]:
         stack.callback(_remove_if_empty, log)
     settings = {"adapt": given["adapt"], **({"truth": vehicle_document(truth)} if truth else {})}
-    stop = stack.enter_context(_stopped_by_signals())
+    stop = stack.enter_context(stopped_by_signals())
 
     if link is None:
         assert truth is not None
@@ -201,7 +199,8 @@ def _setup(
         _ = policy.network  # refuses, before the flight, a graph that no correction can be joined to
     settings = ("one_shot", "select_by", "trial_seconds", "population")
     chosen = {name: given[name] for name in settings if given[name]}
-    strategy = Adaptation(adapt, library=load_library(Path(named)) if is_library else (), **chosen).strategy()
+    library = load_library(Path(named)) if is_library else ()
+    strategy = Adaptation(adapt, on_link=link is not None, library=library, **chosen).strategy()
     if given["watch"]:
         strategy = Watching(stack.enter_context(closing(Inbox(given["watch"]))), strategy)
     size = DEFAULT_SIZE * bool(given["excite"]) if given["excite_size"] is None else given["excite_size"]
@@ -209,22 +208,6 @@ def _setup(
     return Setup(
         policy, fallback, strategy, prior or TEMPEST, given["excite"] or "noise", size, fence, given["seed"]
     )
-
-
-@contextmanager
-def _stopped_by_signals() -> Iterator[threading.Event]:
-    """Ctrl-C, SIGTERM and a closed terminal end the flight between two ticks."""
-    stop = threading.Event()
-    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
-    numbers = [
-        number for number in numbers if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in numbers}
-    try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
 
 
 def _summary_text(summary: "FlightSummary", seed: int) -> str:

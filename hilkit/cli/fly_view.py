@@ -129,7 +129,7 @@ class FlightView:
             policy = "none: hilkit only logs and fits"
         elif loop.record.guard:
             policy = f"{pilot.fallback.name} (the guard is holding {policy} off)"
-        cost, wind = sum(self._costs) / len(self._costs), pilot.wind.estimate
+        cost, wind = sum(self._costs) / len(self._costs), loop.wind
         self._snapshot = Snapshot(
             loop.record, loop.total, cost, (*self._history,), wind, policy, pilot.status
         )

@@ -14,6 +14,7 @@ DEFAULT_IN_SIMULATION = "complete"
 class Adaptation:
     name: str = "off"
     one_shot: bool = False  # for wind and complete
+    on_link: bool = False  # where a flight stack adds dynamics that the model lacks
     library: tuple[Policy, ...] = ()  # for select; by default robust and precise
     select_by: str = "trial"  # or model
     trial_seconds: float = 15.0
@@ -25,7 +26,7 @@ class Adaptation:
         if self.name in ("wind", "complete"):
             from hilkit.flight.model_based import ModelBased
 
-            return ModelBased(self.name == "complete", not self.one_shot)
+            return ModelBased(self.name == "complete", not self.one_shot, caution=int(self.on_link))
         if self.name == "select":
             from hilkit.flight.select import SelectByModel, SelectByTrial
 

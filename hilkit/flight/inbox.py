@@ -2,13 +2,14 @@
 
 import queue
 import threading
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from hilkit.errors import InputError
 from hilkit.flight.pilot import NEVER, Pilot, Steps, Strategy
 from hilkit.flight.select import is_policy_file
+from hilkit.flight.supervision import beside
 from hilkit.flight.swap import TEST_VEHICLES, Candidate, bring_in, vet
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy, load_policy
@@ -66,14 +67,13 @@ class Watching:
     def __call__(self, pilot: Pilot) -> Steps[None]:
         work = self.strategy(pilot) if self.strategy else pilot.wait(NEVER)
         while True:
-            with closing(work):
-                candidate = yield from _beside(pilot, work, self._next_candidate(pilot))
+            candidate = yield from beside(pilot, work, self._next_candidate(pilot))
             work = self._fly(pilot, candidate)
 
     def _next_candidate(self, pilot: Pilot) -> Steps[Candidate]:
         candidate = None
         while candidate is None:
-            yield _POLL_STEPS
+            yield from pilot.wait(_POLL_STEPS)
             if not self.inbox.arrivals.empty():
                 path = self.inbox.arrivals.get()
                 pilot.event("candidate", f"testing {path.name} on the fitted model")
@@ -86,18 +86,3 @@ class Watching:
         pilot.status = ""
         if self.strategy and pilot.active.policy is not candidate.policy:
             yield from self.strategy(pilot)
-
-
-def _beside(pilot: Pilot, work: Steps[None], search: Steps[Candidate]) -> Steps[Candidate]:
-    """Drive two generators, each at its own times, until `search` returns."""
-    work_due = search_due = pilot.step
-    interventions = pilot.interventions
-    while True:
-        if pilot.step >= work_due or pilot.interventions > interventions:
-            work_due, interventions = pilot.step + next(work, NEVER), pilot.interventions
-        if pilot.step >= search_due:
-            try:
-                search_due = pilot.step + next(search)
-            except StopIteration as found:
-                return found.value
-        yield min(work_due, search_due) - pilot.step

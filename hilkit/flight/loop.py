@@ -95,7 +95,10 @@ class FlightLoop:
     def _tick(self, reading: Reading, reward: float, lateness: float) -> None:
         pilot, before = self.pilot, self.record
         observation = np.array(reading.observation, float)
-        self.crew.time, self._heading = reading.time, reading.heading
+        self.crew.time = reading.time
+        if reading.heading != self._heading:
+            self._heading, degrees = reading.heading, math.degrees(reading.heading) % 360
+            self.crew.event("target", f"the target's heading is {degrees:.0f} deg", heading=reading.heading)
         was_in_control = before is not None and before.in_control
         if before is None:
             # Only the simulator starts in control, at time zero, with hover trim in transit.

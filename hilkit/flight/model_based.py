@@ -7,13 +7,14 @@ import numpy as np
 from hilkit.evolve.plan import Plan
 from hilkit.evolve.run import evolve
 from hilkit.flight.pilot import Pilot, Steps
+from hilkit.flight.supervision import MOST_STRIKES, supervised
 from hilkit.flight.swap import TEST_VEHICLES, Candidate, bring_in, vet
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy
 from hilkit.sim.conditions import draw_episodes
-from hilkit.sim.vehicle import PARAMETERS, VehicleModel
-from hilkit.state import EPISODE_STEPS, PERIOD, Array
+from hilkit.sim.vehicle import MAX_LATENCY, PARAMETERS, SUBSTEP, VehicleModel
+from hilkit.state import ACTIONS, EPISODE_STEPS, GRAVITY, PERIOD, Array
 
 _EVOLVING_SECONDS = 1.0  # what a job is taken to last on a simulated clock
 _VEHICLES = 512  # drawn from the fit to evolve on
@@ -21,6 +22,7 @@ _LEAST_GAIN = 0.02  # a swap must promise this share
 _EXCITATION = np.array([0.02, 0.02, 0.01, 0.02])  # the rudder has twice the others' effect
 _QUIET_STEPS = 30  # before exciting, since the start or a change excites too
 _MOST_EXCITED_STEPS = 600  # for one fit
+_MARGIN_SUBSTEPS, _MARGIN_GAIN = 4, 0.15  # for each degree of caution
 _POLL_STEPS = 10
 _SETTLED_SECONDS = 60.0  # of data, below which a fit is refined even if its policy does as predicted
 _SENSORS = tuple(name for name, about in PARAMETERS.items() if about["section"] == "sensors")
@@ -36,6 +38,17 @@ def evolve_candidate(
     passed = Passed(model.name, latency, TEST_VEHICLES, -tested.cost * EPISODE_STEPS)
     info = PolicyInfo(f"{evolution.method}, in flight", (passed,))
     return replace(tested, policy=Policy.from_network(evolution.network, name, info))
+
+
+def _add_margins(vehicles: Array, caution: int, generator: np.random.Generator) -> None:
+    """Spread an episode table's latencies and gains further than the fit does."""
+    later = SUBSTEP * generator.integers(caution * _MARGIN_SUBSTEPS + 1, size=len(vehicles))
+    vehicles["latency"] = np.minimum(vehicles["latency"] + later, MAX_LATENCY)
+    for action in ACTIONS:
+        factor = 1 + caution * _MARGIN_GAIN * generator.uniform(-1, 1, len(vehicles))
+        vehicles[f"{action}_gain"] *= factor
+        if action == "collective":  # the command that hovers stays what it was
+            vehicles["collective_offset"] += GRAVITY / vehicles["collective_gain"] * (1 - factor)
 
 
 def warm_up() -> None:
@@ -55,18 +68,28 @@ class ModelBased:
     complete: bool = True
     incremental: bool = True
     evaluations: int = 640
+    # Allowance for what the model lacks, such as a flight stack's own loops. Each mishap adds one.
+    caution: int = 0
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
         if not pilot.crew.simulated_delays:
             pilot.crew.submit(warm_up)
+        yield from supervised(pilot, lambda strikes: self._keep_learning(pilot, self.caution + strikes))
+
+    def _keep_learning(self, pilot: Pilot, caution: int) -> Steps[None]:
         while True:
             yield from self._await_fit(pilot)
             changes = pilot.estimator.changes
             seconds = pilot.estimator.estimate.seconds
-            if (yield from self._learn(pilot)) and (seconds >= _SETTLED_SECONDS or not self.incremental):
+            before, swaps = pilot.active, pilot.swaps
+            if (yield from self._learn(pilot, caution)) and (
+                seconds >= _SETTLED_SECONDS or not self.incremental
+            ):
                 pilot.status, more = "learning has stopped until something changes", np.inf
             else:
                 pilot.status, more = "gathering more data", pilot.step + max(2 * seconds, 10) / PERIOD
+            if pilot.swaps > swaps and pilot.active is before:  # it was rolled back
+                caution = min(caution + 1, MOST_STRIKES)
             interventions = pilot.interventions
             while pilot.step < more and pilot.estimator.changes == changes:
                 yield _POLL_STEPS
@@ -77,15 +100,10 @@ class ModelBased:
         """Wait for a valid fit, with excitation for a bounded time on the axes that need it."""
         start = pilot.step
         try:
-            while (
-                not (estimate := pilot.estimator.estimate).valid
-                if self.complete
-                else not pilot.wind.estimate.valid
-            ):
+            while not (pilot.estimator if self.complete else pilot.wind).estimate.valid:
                 pilot.status = f"identifying the {'vehicle' if self.complete else 'wind'}"
-                if self.complete:
-                    allowed = 0 <= pilot.step - start - _QUIET_STEPS < _MOST_EXCITED_STEPS
-                    pilot.excite(_EXCITATION * estimate.wants_excitation * allowed)
+                allowed = self.complete and 0 <= pilot.step - start - _QUIET_STEPS < _MOST_EXCITED_STEPS
+                pilot.excite(_EXCITATION * pilot.estimator.estimate.wants_excitation * allowed)
                 yield _POLL_STEPS
         finally:
             pilot.excite(0.0)
@@ -105,10 +123,11 @@ class ModelBased:
         model = pilot.setup.prior.fixing(**winds, **link).varying(**spans, latency=fitted.span("latency"))
         return replace(model, name="wind fitted in flight"), draw_episodes(model, count, pilot.random)
 
-    def _learn(self, pilot: Pilot) -> Steps[bool]:
+    def _learn(self, pilot: Pilot, caution: int) -> Steps[bool]:
         """Evolve on the present fit and swap if that pays. Returns whether learning may stop."""
         model, vehicles = self._fitted(pilot)
         pilot.crew.keep_model(model)
+        _add_margins(vehicles, caution, pilot.random)
         pilot.status, changes = "evolving a policy for the fitted model", pilot.estimator.changes
         plan = Plan(evaluations=self.evaluations, seed=int(pilot.random.integers(2**31)), final_episodes=0)
         name = f"evolved-at-{pilot.step * PERIOD:.0f}s"

@@ -102,6 +102,7 @@ class Pilot:
         self.fallback = crew.seat(setup.fallback, setup.fallback.name)
         self.active = self._first = crew.seat(setup.policy, setup.policy.name)
         self.standby: Seat | None = None
+        self.swaps = 0  # of every kind
         self.status = ""  # a line for the live view, on what the strategy is doing
         self.wake = NEVER  # the step at which the strategy goes on
         self._plan: Steps[None] | None = None
@@ -190,6 +191,7 @@ class Pilot:
         if self.standby is None:
             raise ValueError("no policy is in shadow")
         self.active, self.standby = self.standby, self.active
+        self.swaps += 1
         self.now["fade_rate"] = 1 / (fade + 1)
         self.now["fade"] = 1 - self.now["fade_rate"]
         self.now["hold_steps"] = 0

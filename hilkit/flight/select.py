@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hilkit.errors import InputError
 from hilkit.flight.pilot import Pilot, Steps
+from hilkit.flight.supervision import supervised
 from hilkit.flight.swap import SETTLING_STEPS, TEST_VEHICLES, Candidate, bring_in, hand_to, settled_cost
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy, load_policy
@@ -87,6 +88,9 @@ class SelectByModel:
     library: tuple[Policy, ...]
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
+        return supervised(pilot, lambda strikes: self._keep_choosing(pilot))
+
+    def _keep_choosing(self, pilot: Pilot) -> Steps[None]:
         library = self.library
         while library:
             changes = pilot.estimator.changes

@@ -11,7 +11,8 @@ from hilkit.flight.model_based import ModelBased
 from hilkit.flight.pilot import Setup
 from hilkit.flight.session import FlightOptions, fly
 from hilkit.flight.simulated import SimulatedVehicle
-from hilkit.flight.swap import Candidate, bring_in
+from hilkit.flight.supervision import supervised
+from hilkit.flight.swap import Candidate, bring_in, settled_cost
 from hilkit.flight.trials import Trial, run_trials
 from hilkit.policy.policy import Policy, load_policy
 from hilkit.sim.conditions import ROUGH, draw_episodes
@@ -142,3 +143,28 @@ def test_a_fault_in_a_strategy_ends_the_learning_but_not_the_flight():
     )
     assert summary.steps == 20
     assert [bool(record.excitation.any()) for record in records] == [False] + [True] * 5 + [False] * 14
+
+
+@pytest.mark.parametrize("latency", [0.06, 0.2], ids=["ringing", "unstable"])
+def test_a_learned_policy_that_goes_bad_is_retired_even_if_nothing_replaces_it(latency):
+    def strategy(pilot):
+        return supervised(pilot, lambda strikes: pilot.wait(10**6) if strikes else _offering(PRECISE)(pilot))
+
+    trial = Trial(draw_episodes(WINDY, 1, 0), Setup(ROBUST, ROBUST, strategy), 1200)
+    trial.fly(600)
+    assert trial.pilot.active.policy is PRECISE
+    trial.fleet.set("latency", latency)
+    trial.fly()
+    usual = settled_cost(ROBUST, draw_episodes(WINDY.fixing(latency=latency), 32, 0))
+    (rollback,) = steps_of(trial, "rollback")
+    assert rollback < 900 and trial.pilot.active.policy is ROBUST
+    assert not trial.crashed and trial.costs[1000:].mean() < 1.5 * usual
+
+
+def test_caution_buys_tolerance_of_latency_that_the_fit_did_not_show():
+    episodes = draw_episodes(WINDY.fixing(latency=0.06), 32, 0)
+    bold, careful = (
+        settled_cost(flown(WINDY, ModelBased(evaluations=64, caution=caution), 200).network, episodes)
+        for caution in (0, 1)
+    )
+    assert careful < min(bold, settled_cost(ROBUST, episodes))
