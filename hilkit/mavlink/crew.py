@@ -171,7 +171,6 @@ class Crew(Authority):
         remote, steering = self.remote, self.steering
 
         def request() -> None:
-            steering.require_verified()
             steering.hold_switches()
             steering.level()
             steering.enter_mode()

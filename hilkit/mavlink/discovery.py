@@ -13,8 +13,8 @@ from hilkit.mavlink.pace import Every
 from hilkit.mavlink.serve import HINT_AFTER
 from hilkit.mavlink.world import World
 
-# How long to go on listening for others, in s, after the first helicopter or after the first other vehicle.
-_HELICOPTER_WINDOW, _OTHER_WINDOW = 1.3, 3.3
+# How long to go on listening for others, in s, after hilkit's own vehicle, a helicopter or any other.
+_WINDOWS = (0.3, 1.3, 3.3)
 
 
 class Stopped(KeyboardInterrupt):
@@ -63,7 +63,7 @@ def find_vehicle(
     """A heartbeat of the vehicle asked for, or else of hilkit's own, the only helicopter or the only one."""
     found: dict[tuple[int, int, object], Frame] = {}
     others: set[int] = set()
-    started, first_at = time.monotonic(), 0.0
+    started, first_at = time.monotonic(), (0.0, 0.0)
     greetings, hinted = Every(0.25), False
     while True:
         if operator.stop():
@@ -78,14 +78,15 @@ def find_vehicle(
                 and system in (None, frame.system)
                 and autopilot in (None, heartbeat.autopilot)
             ):
-                first_at = first_at if found else world.now()
+                first_at = first_at if found else (world.now(), time.monotonic())
                 found[frame.system, frame.component, frame.origin] = frame
             else:
                 others.add(frame.system)
         if found:
             best = max(map(_rank, found.values()))
-            window = 0 if best[0] or system else _HELICOPTER_WINDOW if best[1] else _OTHER_WINDOW
-            if world.now() - first_at >= window:
+            window = 0 if system else _WINDOWS[0 if best[0] else 1 if best[1] else 2]
+            # A vehicle that is not the one in lockstep leaves the world's clock standing.
+            if max(world.now() - first_at[0], time.monotonic() - first_at[1] - HINT_AFTER) >= window:
                 return _only([frame for frame in found.values() if _rank(frame) == best])
         if greetings.due(time.monotonic()):
             send_heartbeat(link)

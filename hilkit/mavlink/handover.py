@@ -154,9 +154,6 @@ class Pilot(Authority):
     def _flight_objection(self, motion: Motion) -> str | None:
         if not self.remote.armed or self.remote.landed_state != mav.IN_AIR:
             return "the vehicle does not report that it is armed and in the air"
-        # PX4 would leave its failsafe for OFFBOARD as soon as setpoints resumed, with no pilot's switch.
-        if self.remote.heartbeat.system_status >= mav.CRITICAL:
-            return "the vehicle is in a failsafe"
         observation = motion.observe(motion.position, motion.heading)
         calm = not beyond_limits(0 * motion.position, motion.velocity, observation, CALM)
         return None if calm else "the vehicle is moving or leaning too much"
@@ -164,6 +161,9 @@ class Pilot(Authority):
     def grants(self, motion: Motion) -> bool:
         remote, now = self.remote, self.remote.world.now()
         objections = self._setup_objections()
+        # PX4 would leave its failsafe for OFFBOARD as soon as setpoints resumed, with no pilot's switch.
+        if remote.heartbeat.system_status >= mav.CRITICAL:
+            objections["failsafe"] = "the vehicle is in a failsafe; clear its cause and choose a mode"
         self._announce(objections)
         objection = next(iter(objections.values()), None) or self._flight_objection(motion)
         if not remote.heartbeat_is_current:

@@ -195,8 +195,8 @@ class Px4Hitl(_Px4Physics):
                 self._sample(self._fly(elapsed))
                 if elapsed > _STALL and self._armed and self._warnings.due(now):
                     self.news.append(
-                        f"This computer stalled for {1000 * elapsed:.0f} ms. Stalls make PX4's estimate drift, "
-                        "so stop other work or raise hilkit's priority."
+                        f"This computer stalled for {1000 * elapsed:.0f} ms. Stalls make PX4's estimate "
+                        "drift, so stop other work or raise hilkit's priority."
                     )
             # A board's USB port is silent until it is spoken to.
             if not self._shared and self._heartbeats.due(now):

@@ -15,6 +15,7 @@ from hilkit.state import PERIOD, Array, heading_of
 
 MAX_REAL_RATE = 2.0  # rad/s asked of a real aircraft
 _TRIM_MEMORY = 5.0  # s over which the hover collective is averaged
+_MAX_TRIM = 3.0  # m/s² from the model's hover, so that wild commands cannot spoil the level hold
 _LEVEL_COPIES = 3  # of the last command, since no other will follow it
 _FORCE = 21196  # MAV_CMD_COMPONENT_ARM_DISARM's second parameter
 _UNCHANGED = 65535  # of an RC channel; 0 releases it
@@ -66,7 +67,8 @@ class Steering:
 
     def trim(self, collective: float) -> None:
         """Learn the hover collective from one that was flown."""
-        self.hover += (collective - self.hover) * PERIOD / _TRIM_MEMORY
+        low, high = sorted(self.response.collective(sign * _MAX_TRIM) for sign in (-1, 1))
+        self.hover += (min(max(collective, low), high) - self.hover) * PERIOD / _TRIM_MEMORY
 
     def _setpoint(self, stamp: int, mask: int, heading: float, rates: list[float], thrust: float) -> None:
         self._remote.send(
@@ -110,6 +112,7 @@ class Steering:
 
     def hold_switches(self, interlock: bool | None = None) -> None:
         """Stand in for the transmitter without which ArduPilot will neither arm nor run its rotor."""
+        self.require_verified()
         self._interlock = self._interlock if interlock is None else interlock
         if isinstance(self._remote.stack, ArduPilot) and not self._by_sticks:
             self._override(0, 0, 0, -1)

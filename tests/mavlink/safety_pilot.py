@@ -65,6 +65,7 @@ def wait(seconds=math.inf, done=lambda: False, each=lambda: None):
 
 
 def switch(wanted):
+    command(176, 1, *wanted)  # even into the present mode, which is how a pilot ends PX4's failsafe
     wait(5, lambda: mode() == wanted, lambda: command(176, 1, *wanted))
 
 
@@ -108,7 +109,7 @@ try:
     seen["left the mode after the kill"] = mode() != OURS
     second = start("second")
     try:
-        wait(done=lambda: "Ready" in said("second"))
+        wait(done=lambda: "link:" in said("second"))
         wait(5)
         seen["took over after the restart"] = "Took over" in said("second") or (px4 and mode() == OURS)
         switch(THEIRS)

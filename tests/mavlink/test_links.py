@@ -1,6 +1,7 @@
 import contextlib
 import os
 import socket
+import threading
 import time
 
 import pytest
@@ -180,6 +181,23 @@ def test_the_wrong_baud_rate_is_suggested(link):
 def test_bad_input_gets_one_line(hilkit, tmp_path, arguments, cause):
     (tmp_path / "file").write_text("some words here")
     assert hilkit(*arguments).refused(cause)
+
+
+def test_hil_says_so_if_the_vehicle_on_its_link_is_not_the_one_at_its_physics(hilkit, link):
+    aircraft, stop, heard = link("udpin:0"), threading.Event(), set()
+
+    def beat():
+        while not stop.wait(0.05):
+            heard.update(frame.name for frame in aircraft.receive())
+            aircraft.send("HEARTBEAT", type=4, autopilot=12, base_mode=32)
+
+    thread = threading.Thread(target=beat)
+    thread.start()
+    run = hilkit("fly", "--hil", "px4", "--at", "tcpin:0", "--mavlink", reaching(aircraft))
+    stop.set()
+    thread.join()
+    assert run.status == 1 and "PX4 is not connected to the physics" in run.err
+    assert heard == {"HEARTBEAT"}
 
 
 def test_a_busy_port_and_a_silent_one_are_explained(hilkit, link, tmp_path):

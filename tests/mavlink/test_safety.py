@@ -339,6 +339,17 @@ def test_leaving_ends_in_a_level_hold(stack):
     assert ends_in_a_level_hold(vehicle, began)
 
 
+def test_wild_commands_do_not_spoil_the_level_holds_thrust():
+    bench, vehicle = flying("ardupilot")
+    for _ in range(10):
+        bench.companion.wait()
+        bench.companion.observe()
+        bench.companion.act(np.array([0, 0, 0, 1]))
+        vehicle.airframe.command = lambda action: None  # so that the aircraft stays within its limits
+    bench.companion.close()
+    assert vehicle.commands()[-1].thrust == pytest.approx(0.616, abs=0.015)
+
+
 def test_a_lost_heartbeat_releases_control():
     bench, vehicle = flying("ardupilot")
     vehicle.muted.add("HEARTBEAT")

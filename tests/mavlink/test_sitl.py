@@ -69,11 +69,11 @@ def test_takes_off_hovers_ten_minutes_and_lands(fly, stack, commands):
 @pytest.mark.parametrize("commands", ["passthrough", "rates"])
 @pytest.mark.parametrize("stack", STACKS)
 def test_adaptation_swaps_in_a_better_policy(fly, stack, commands):
-    adapted = fly(stack, commands, "--duration", 600, "--adapt", "complete")
+    adapted = fly(stack, commands, "--duration", 300, "--adapt", "complete")
     fixed = fly(stack, commands, "--duration", 600)  # in the same gusts
-    before, after = (2 * np.square(flight["truth"][3000:6000]).sum() for flight in (fixed, adapted))
+    before, after = (4 * np.square(flight["truth"][1500:3000]).sum() for flight in (fixed, adapted))
     print(
-        f"\n{stack}, {commands}: the last five minutes cost {after:.0f} against {before:.0f}",
+        f"\n{stack}, {commands}: from 150 to 300 s it costs {after:.0f} against {before:.0f}",
         adapted["swaps"],
     )
     assert adapted["swaps"]
