@@ -58,7 +58,7 @@ class Posterior:
     # The axes whose errors are more than the model's gusts and noise could leave.
     misfits: frozenset[str]
     # For each velocity whose mean error shifts part way through: the table's number, and the time.
-    shifts: dict[str, tuple[int, float]]
+    shifts: dict[str, tuple[int, float | None]]
     unknowns: Array  # [axes, UNKNOWNS]
 
     @property
@@ -112,10 +112,11 @@ def _is_misfit(errors: Array) -> bool:
     return bool(len(errors) * correlations @ correlations > _NOT_WHITE or kurtosis > _MOST_KURTOSIS)
 
 
-def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float] | None:
+def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float | None] | None:
     """The table and time at which the mean of the raw errors moves further than chance allows.
 
-    The whitened errors would not show it, since the whitener takes a lasting shift for a very slow gust.
+    The time is None if the mean wanders to and fro. The whitened errors would show neither, since the
+    whitener takes them for very slow gusts.
     """
     size = max(round(_BLOCK_SECONDS / period), 1)
     for table in np.unique(rows.table).tolist():
@@ -123,9 +124,11 @@ def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float] | None
         means = errors[own[: len(own) // size * size]].reshape(-1, size).mean(axis=1)
         if len(means) >= _LEAST_BLOCKS:
             walk = np.abs(np.cumsum(means - means.mean()))
-            chance = np.sqrt(np.mean(np.diff(means) ** 2) / 2 * (len(means) + _LEAST_BLOCKS))
-            if walk.max() > _MOST_WANDER * chance:
+            quick = np.mean(np.diff(means) ** 2) / 2  # the variance, less what is slow
+            if walk.max() > _MOST_WANDER * np.sqrt(quick * (len(means) + _LEAST_BLOCKS)):
                 return table, float(rows.time[own[(walk.argmax() + 1) * size - 1]])
+            if quick < (0.6 - 2 / np.sqrt(len(means))) * means.var():
+                return table, None
     return None
 
 

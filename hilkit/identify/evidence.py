@@ -17,7 +17,7 @@ from hilkit.sim.vehicle import MAX_LATENCY, SUBSTEP, VehicleModel
 
 WIND_ONLY = {name: WIDE[name] for name in (*WINDS, "gust_memory")}
 # What the gyro filters and state estimators of PX4 and ArduPilot did to fits of a simulated Tempest.
-_FILTER_ERRORS = {**dict.fromkeys((*DRAGS[3:], *GAINS[3:]), 0.1), "collective_gain": 0.2, "w_drag": 0.5}
+_FILTER_ERRORS = {**dict.fromkeys((*DRAGS[3:], *GAINS[3:]), 0.1), "collective_gain": 0.2, "w_drag": 1.0}
 _SAME_WIND = 3.5  # deviations between two logs' winds
 _CLEARLY = 0.03  # a difference in held-out R² that decides between two fits
 

@@ -10,8 +10,8 @@ from hilkit.identify.batch import fit_axes
 from hilkit.identify.belief import BIASES, GUSTS, OWNED, WINDS
 from hilkit.identify.evidence import WIND_ONLY, Evidence, gather, winds_by_table, with_filter_allowance
 from hilkit.identify.result import AXIS_NAMES, KINDS, Fit, Parameter, Verdict
-from hilkit.identify.samples import last_share, within
-from hilkit.identify.verdict import Finding, disagreements, examine, identified_parameters, is_narrow
+from hilkit.identify.samples import last_share, within, without_glitches
+from hilkit.identify.verdict import LOOSE, Finding, disagreements, examine, identified_parameters, is_narrow
 from hilkit.logs.table import MIN_FIT_SECONDS, FlightTable
 from hilkit.sim.vehicle import CONSTANTS, MAX_LATENCY, PARAMETERS, TEMPEST, VehicleModel
 
@@ -69,6 +69,8 @@ def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: 
         raise _unfit("no axis can be identified", findings)
     evidence = with_filter_allowance(evidence, tables)
     posterior = evidence.posterior
+    if posterior.doubt("w_drag") > LOOSE:
+        known.discard("w_drag")
     model = assemble(evidence, reference, measured, known)
 
     # An axis that cannot be believed says no more than the prior did.
@@ -168,6 +170,10 @@ def fit(
     if (share := MAX_SECONDS / sum(table.airborne_seconds for table in usable)) < 1:
         usable = [last_share(table, max(share, MIN_FIT_SECONDS / table.airborne_seconds)) for table in usable]
         notes.append(f"a fit takes two hours of flight, so only the last {share:.0%} of each log was used")
+    cleaned = [without_glitches(table) for table in usable]
+    if glitches := sum(count for _, count in cleaned):
+        usable = [table for table, _ in cleaned]
+        notes.append(f"rows left out because a velocity or rate leaps away and straight back: {glitches}")
     reference = reference.fixing(**{name: 0.0 for name in PARAMETERS if name.endswith(_PASSING)})
     evidence = gather(usable, reference, complete=True)
     result = (_complete if kind == "complete" else _wind)(usable, reference, evidence)
@@ -176,8 +182,10 @@ def fit(
         notes.append("the logs were flown in different winds, and the model has that of the last")
     for axis, (number, time) in evidence.posterior.shifts.items():
         where = f" of log {number + 1}" if len(usable) > 1 else ""
+        what = f"the {AXIS_NAMES[axis]} trim{where}"
         notes.append(
-            f"the {AXIS_NAMES[axis]} trim shifts at about {time:.0f} s{where}, as if the wind or the vehicle "
-            "changed: fit a window on either side"
+            f"{what} wanders, as in an unsteady wind, and the model has its mean"
+            if time is None
+            else f"{what} shifts at about {time:.0f} s, so something changed: fit a window on one side"
         )
     return replace(result, seconds=sum(table.airborne_seconds for table in usable), notes=tuple(notes))

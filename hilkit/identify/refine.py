@@ -32,6 +32,9 @@ _BLOCKS = 10  # in each half of the data
 _MOST_ROWS = 6000  # in each half; more would only repeat what their neighbours say
 _SETTLING = 0.8  # s
 _RESAMPLES = 200
+# Fits this close in R² are all within the interval. Slow commands suit every quick model, and no
+# bootstrap would show that.
+_ALIKE = 1e-3
 _INSTRUMENT_LAGS = 30
 
 
@@ -127,6 +130,7 @@ def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> 
     weights = np.vstack([whole, np.repeat(np.eye(2), _BLOCKS, axis=1), resamples])
     allowed = -round(max(map(lateness, halves[0])) / SUBSTEP) <= _LATENCIES
     axes, losses, profiles = [], [], {"latency": _LATENCIES[allowed] * SUBSTEP}
+    alike: dict[str, Array] = {}
     with np.errstate(all="ignore"):
         for index in map(AXES.index, RATES):
             parts = [_block_sums(tables, reference, index) for tables in halves]
@@ -135,12 +139,13 @@ def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> 
             # Under feedback the commands follow the rate, which looks like a response of the wrong sign
             # or like one that takes no time.
             unexplained[gain * getattr(reference, GAINS[index]) <= 0] = 1.0
-            inside = 0 < unexplained[0].min(axis=0).argmin() < len(_DRAGS) - 1
-            if inside and unexplained[0].min() <= 1 - LEAST_R_SQUARED:
+            close = unexplained[0] <= unexplained[0].min() + _ALIKE
+            if not close[:, [0, -1]].any() and unexplained[0].min() <= 1 - LEAST_R_SQUARED:
                 loss, *found = _vertex(
                     np.log(unexplained), _DRAGS, gain, offset + getattr(reference, BIASES[index])
                 )
                 profiles |= dict(zip((DRAGS[index], GAINS[index], BIASES[index]), found, strict=True))
+                alike |= {DRAGS[index]: _DRAGS[close.any(axis=0)], GAINS[index]: gain[0][close]}
                 axes.append(AXES[index])
                 losses.append(loss)
         if not axes:
@@ -149,5 +154,8 @@ def refine(halves: Sequence[Sequence[FlightTable]], reference: VehicleModel) -> 
     for name in set(best) - {"latency"}:
         best[name] = np.nan_to_num(best[name]).clip(*PARAMETERS[name]["limits"])
     values, first, second = ({name: float(row[which]) for name, row in best.items()} for which in range(3))
-    spans = {name: tuple(np.quantile(row[3:], [TAIL, 1 - TAIL]).tolist()) for name, row in best.items()}
+    spans = {}
+    for name, row in best.items():
+        ends = [*np.quantile(row[3:], [TAIL, 1 - TAIL]), *alike.get(name, ())]
+        spans[name] = float(min(ends)), float(max(ends))
     return Refinement(tuple(axes), values, (first, second), spans)

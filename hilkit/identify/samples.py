@@ -8,15 +8,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hilkit.identify.axis import AXES, HORIZONTAL, INPUTS, LATENCIES, NEXT, NOW, SLICES
-from hilkit.identify.kinematics import flight_commands, flight_rows, servo_parameters
+from hilkit.identify.kinematics import OBSERVED, flight_commands, flight_rows, servo_parameters
 from hilkit.identify.response import band_limited, lacking
 from hilkit.kernel.jit import compiled
-from hilkit.logs.table import FlightTable
+from hilkit.logs.table import FlightTable, runs
 from hilkit.sim.vehicle import VehicleModel
 from hilkit.state import PERIOD, Array, attitude_of
 
 _UNSETTLED = 3  # rows at the start of a segment that the whitener lacks the past for
 _LEAST_ROWS = 2 * _UNSETTLED  # in a segment
+_GLITCH, _LEAST_GLITCH = 6.0, 0.3  # times the leaps of one row in a hundred; m/s or rad/s
 _EARLIEST = 0.02  # s
 _HINTS = ([0, 4], [1, 3], [2], [3], [4], [5])  # the slips that bear on each axis
 _POLES = (0.0, 0.5, 0.8, 0.93)
@@ -95,6 +96,21 @@ def last_share(table: FlightTable, share: float) -> FlightTable:
 def halves(table: FlightTable) -> tuple[FlightTable, FlightTable]:
     middle = _row_at(table, 0.5)
     return _cut(table, [(0, middle)]), _cut(table, [(middle, len(table.time))])
+
+
+def without_glitches(table: FlightTable) -> tuple[FlightTable, int]:
+    """The table with gaps where a velocity or rate leaps away for a single row, and their count."""
+    sound, leaps = np.zeros(len(table.time), bool), np.zeros((len(table.time), len(OBSERVED)))
+    for segment in table.segments:
+        steps = np.diff(np.nan_to_num(table.observations[segment][:, OBSERVED]), axis=0)
+        there, back = steps[:-1], steps[1:]
+        sound[segment], leaps[segment][1:-1] = True, np.minimum(abs(there), abs(back)) * (there * back < 0)
+    glitches = leaps > _LEAST_GLITCH
+    if glitches.any():
+        glitches &= leaps > _GLITCH * np.quantile(leaps[sound], 0.99, axis=0)
+    rows, joined = np.flatnonzero(glitches.any(axis=1)), np.ones(len(sound), bool)
+    sound[rows], joined[[segment.stop - 1 for segment in table.segments]] = False, False
+    return (replace(table, segments=runs(sound, joined[:-1])) if len(rows) else table), len(rows)
 
 
 def calmed(table: FlightTable) -> FlightTable:

@@ -12,7 +12,7 @@ from hilkit.identify.evidence import Evidence
 from hilkit.identify.refine import LEAST_R_SQUARED, RATES
 from hilkit.identify.response import lacking
 from hilkit.logs.table import FlightTable
-from hilkit.sim.vehicle import CONSTANTS, VehicleModel
+from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, VehicleModel
 from hilkit.state import ACTIONS
 
 # The most doubt in an identified constant. The loose limit is for the velocity drags, which matter little
@@ -63,6 +63,8 @@ def _examine_commanded(evidence: Evidence, reference: VehicleModel, index: int) 
 
     if evidence.samples.axes[index].columns[:, INPUTS].std() < _STILL:
         return Finding(False, False, f"the {command} never moves")
+    if abs(posterior.values[GAINS[index]]) >= PARAMETERS[GAINS[index]]["limits"][1]:
+        return Finding(False, False, f"its gain is beyond any helicopter's; is the {command} scaled to ±1?")
     if misfit and axis in RATES and not predicts:
         return Finding(False, False, f"no response to the {command} predicts held-out data; excite it")
     if not posterior.doubt(worst) <= (
@@ -87,6 +89,8 @@ def examine(tables: Sequence[FlightTable], evidence: Evidence, reference: Vehicl
             findings[axis] = Finding(False, False, reason)
         elif index >= HORIZONTAL:
             findings[axis] = _examine_commanded(evidence, reference, index)
+        elif axis in posterior.shifts:
+            findings[axis] = Finding(True, False, "its drag cannot be told from a wind that changes")
         elif not posterior.doubt(DRAGS[index]) <= LOOSE:
             findings[axis] = Finding(True, False, f"{_vague(posterior, DRAGS[index])}; move about more")
         else:

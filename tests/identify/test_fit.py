@@ -74,6 +74,11 @@ def test_what_was_not_excited_is_assumed_and_not_invented():
     assert "NOT identified" in summary(result)
 
 
+def test_slow_commands_that_any_model_follows_identify_nothing():
+    calm = WINDY.fixing(**{f"{axis}_gust": 0.0 for axis in "uvwpqr"})
+    assert not set(identified(fit(flight(calm, 60, size=0, policy="baseline")))) & set("pqr")
+
+
 def test_another_vehicles_wind_is_not_reckoned_with_the_tempests_drags():
     table = flight(OTHER, 600)
     result = fit(table)
@@ -145,6 +150,21 @@ def test_a_change_of_wind_is_noticed_and_a_window_avoids_it():
     assert result.seconds == pytest.approx(195, abs=0.2)
     with pytest.raises(InputError, match=r"airborne from 0\.0 s to 299\.9 s"):
         fit(table, windows=[(400, 500)])
+
+
+def test_an_unsteady_wind_is_not_taken_for_drag():
+    result = fit(flight(WINDY.fixing(wind_u_amplitude=2.0, wind_u_frequency=0.02), 200))
+    assert not result.parameters["u_drag"].identified
+    assert result.wind == pytest.approx((3, -2), abs=0.2)
+    assert any("wanders" in note for note in result.notes)
+
+
+def test_a_glitch_is_left_out():
+    table = flight(OTHER, 100)
+    table.observations[500, [0, 6, 7, 8]] += 3
+    result = fit(table)
+    assert worst_error(result.model, OTHER) < 0.02
+    assert any("left out" in note for note in result.notes)
 
 
 def test_nothing_is_fitted_across_a_gap():
