@@ -1,0 +1,129 @@
+"""The workers of an existing Dask cluster. Pieces and results travel as messages, so no disk is shared."""
+
+import pickle
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import Any
+
+from hilkit import __version__
+from hilkit.campaign.pieces import Arrays, Piece, perform
+from hilkit.errors import InputError, RunError
+
+CONNECT_SECONDS = 10.0
+NO_WORKER_SECONDS = 60.0
+_CENSUS_PERIOD = 1.0  # s
+
+
+def _remote_functions() -> tuple[Callable[[], tuple[str, str]], Callable[[str, bytes], Arrays | str]]:
+    """Inner functions are sent whole, so they run where hilkit is absent, as on a scheduler, or differs."""
+
+    def installed() -> tuple[str, str]:
+        """The version of this machine's hilkit, and a digest of its source."""
+        import hashlib
+        from pathlib import Path
+
+        try:
+            import hilkit
+        except ImportError:
+            return "", ""
+        paths = sorted(Path(hilkit.__file__).parent.rglob("*.py"), key=Path.as_posix)
+        source = "".join(path.read_text("utf-8") for path in paths)
+        return hilkit.__version__, hashlib.sha256(source.encode()).hexdigest()
+
+    def attempt(version: str, call: bytes) -> Arrays | str:
+        """A worker that joined after the check answers with its version if that is the wrong one."""
+        if (found := installed()[0]) != version:
+            return found
+        function, *arguments = pickle.loads(call)
+        return function(*arguments)
+
+    return installed, attempt
+
+
+def _mismatch(worker: str, version: str) -> RunError:
+    found = f"hilkit version {version}" if version else "no hilkit"
+    if version == __version__:
+        found += " with other source code"
+    return RunError(f"{worker} has {found}, and this is version {__version__}; install the same on both")
+
+
+class ClusterWorkers:
+    def __init__(self, url: str) -> None:
+        try:
+            from distributed import Client
+            from distributed.comm import get_address_host_port
+        except ImportError:
+            raise InputError("a cluster needs Dask: pip install 'hilkit[dask]'") from None
+        try:
+            host, port = get_address_host_port(url)
+        except (ValueError, NotImplementedError):
+            host = port = None
+        if not host or not 0 < port < 65536:
+            raise InputError(f"{url!r} is not a Dask scheduler's address, such as tcp://127.0.0.1:8786")
+        self._url, self._threads = url, 0
+        self._counted, self._last_staffed = -_CENSUS_PERIOD, time.monotonic()
+        self._installed, self._attempt = _remote_functions()
+        try:
+            self._client = Client(url, timeout=CONNECT_SECONDS, set_as_default=False, name="hilkit")
+        except Exception as error:  # Dask raises many kinds, for sockets, TLS and versions
+            cause = error.__cause__ or error
+            text = str(cause).rpartition(">: ")[2] or "no answer"
+            raise RunError(f"cannot reach a Dask scheduler at {url}: {text}") from None
+        try:
+            self._check_workers()
+        except BaseException:
+            self.close()
+            raise
+
+    def _check_workers(self) -> None:
+        with self._connected():
+            answers = self._client.run(self._installed, on_error="ignore")
+        ours = self._installed()
+        for address, theirs in answers.items():
+            if tuple(theirs) != ours:
+                raise _mismatch(f"the Dask worker {address}", theirs[0])
+
+    @contextmanager
+    def _connected(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, OSError | CancelledError) or self._client.status != "running":
+                raise RunError(f"lost the Dask scheduler at {self._url}") from None
+            raise
+
+    @property
+    def room(self) -> int:
+        now = time.monotonic()
+        if now - self._counted >= _CENSUS_PERIOD:
+            with self._connected():
+                self._threads, self._counted = sum(self._client.nthreads().values()), now
+            if self._threads:
+                self._last_staffed = now
+            elif now - self._last_staffed > NO_WORKER_SECONDS:
+                raise RunError(f"the Dask cluster {self._url} has had no worker for {NO_WORKER_SECONDS:g} s")
+        return self._threads
+
+    def submit(self, piece: Piece) -> Any:
+        call = pickle.dumps((perform, piece.work, piece.arguments))
+        with self._connected():
+            return self._client.submit(self._attempt, __version__, call, pure=False)
+
+    def result(self, future: Any) -> Arrays:
+        from distributed import KilledWorker
+
+        try:
+            with self._connected():
+                answer = future.result()
+        except KilledWorker:
+            raise RunError("several Dask workers died while they worked on it") from None
+        finally:
+            future.release()
+        if isinstance(answer, str):
+            raise _mismatch("a Dask worker", answer)
+        return answer
+
+    def close(self) -> None:
+        self._client.close()
