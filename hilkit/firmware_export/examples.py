@@ -15,6 +15,7 @@ from hilkit.policy.runner import PolicyRunner
 from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATION_LIMITS, OBSERVATIONS, Array
 
 TOLERANCE = 1e-5
+_WIDEST_TOLERANCE = 1e-3  # of an action's range, or of a state that is larger
 _COUNT = 64
 _STEPS = 4  # taken from a zero state, so that each example's state is one that the policy can reach
 _STORED = 4  # examples that go into the exported code, for its self-test
@@ -80,7 +81,9 @@ def make_examples(policy: Policy) -> Examples:
     if not (np.isfinite(given).all() and np.isfinite(expected).all() and np.isfinite(rounding).all()):
         raise InputError(f"the policy {policy.name} overflows on inputs within the observation's limits")
     # Beyond 100 or so, neighbouring float32 numbers are themselves more than 1e-5 apart.
-    examples = Examples(given, expected, np.maximum(TOLERANCE, _MARGIN * rounding.max(axis=1)))
+    # The rounding may be the conversion's and not the file's, so it excuses only so much.
+    widest = _WIDEST_TOLERANCE * abs(expected).max(axis=1, initial=1)
+    examples = Examples(given, expected, np.clip(_MARGIN * rounding.max(axis=1), TOLERANCE, widest))
     examples.check(exact, "the converted network")
     return examples
 

@@ -14,7 +14,7 @@ from hilkit.firmware_export.examples import make_examples
 from hilkit.firmware_export.manifest import checksum, describe
 from hilkit.firmware_export.source import harmless
 from hilkit.policy.onnx_check import parse
-from hilkit.policy.onnx_write import PRODUCER
+from hilkit.policy.onnx_write import IR_VERSION, OPSET, PRODUCER
 from hilkit.policy.policy import Policy
 from hilkit.sim.vehicle import VehicleModel
 
@@ -84,6 +84,9 @@ def export_policy(
 
 def _standard_onnx(policy: Policy) -> bytes:
     """Our own file byte for byte, so that what was flown is what ships. Any other is written anew."""
-    if parse(policy.onnx).producer_name == PRODUCER:
+    model = parse(policy.onnx)
+    opsets = [(opset.domain, opset.version) for opset in model.opset_import]
+    # Tools that convert or optimise a file keep its producer's name.
+    if (model.producer_name, model.ir_version, opsets) == (PRODUCER, IR_VERSION, [("", OPSET)]):
         return policy.onnx
     return Policy.from_network(policy.network, policy.name, policy.info).onnx

@@ -11,6 +11,7 @@ import onnxruntime
 
 from hilkit.errors import InputError
 from hilkit.policy.onnx_check import Signature
+from hilkit.policy.onnx_write import IR_VERSION, OPSET
 from hilkit.state import ACTIONS, HOVER_ACTION, OBSERVATIONS
 
 STEP_PATIENCE = 2.0  # s; a graph can hold a loop that never ends
@@ -73,5 +74,7 @@ def plain_reason(error: Exception) -> str:
     """An onnxruntime message without its status codes and C++ source locations."""
     if "terminate flag" in str(error):
         return f"a step was stopped, as any is that takes {STEP_PATIENCE:g} s"
+    if re.search("official released onnx opset|Unsupported model IR version", str(error)):
+        return f"its ONNX version is too new; save it with opset {OPSET} and IR version {IR_VERSION}"
     text = re.sub(r"\[ONNXRuntimeError\] : \d+ : \w+ : ", "", " ".join(str(error).split()))
     return re.sub(r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)? (?=[A-Z])", "", text)[:300]

@@ -82,15 +82,23 @@ class Tracer:
     def clip(self, value: Sum, low: float, high: float) -> Sum:
         if low >= high:
             return Sum.of(high)
-        if low > -_OPEN_BOUND and high < _OPEN_BOUND:
-            middle, half = (high + low) / 2, (high - low) / 2
+        if low <= -_OPEN_BOUND and high >= _OPEN_BOUND:
+            return value
+        middle, half = (high + low) / 2, (high - low) / 2
+        if abs(middle) <= 1:
             unit = self.activate(self.affine(value, 1 / half, -middle / half), Activation.CLIP)
             return self.affine(unit, half, middle)
-        for bound, side in (low, 1.0), (high, -1.0):
-            if abs(bound) < _OPEN_BOUND:
-                excess = self.activate(self.affine(value, side, -side * bound), Activation.RELU)
-                value = self.affine(excess, side, bound)
-        return value
+        # Adding a large bound and taking it off again would round a small value away. So each side is
+        # limited on its own, outward from the point of the range that is nearest to zero.
+        nearest = min(max(0.0, low), high)
+        if low < nearest < high:
+            value = self.settle(value)
+        parts = [(Sum.of(1.0), nearest)]
+        for room, side in (high - nearest, 1.0), (nearest - low, -1.0):
+            if room:
+                excess = self.activate(self.affine(value, side, -side * nearest), Activation.RELU)
+                parts.append((self.clip(excess, -room, room) if room < _OPEN_BOUND else excess, side))
+        return self.combine(parts)
 
     def build(self, outputs: Sequence[Sum], next_state: Sequence[Sum]) -> Network:
         """The network of the nodes that these results depend on."""

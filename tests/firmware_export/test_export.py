@@ -16,7 +16,7 @@ from hilkit.policy.baseline import baseline_network
 from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Activation
 from hilkit.policy.policy import Policy, load_policy
-from tests.foreign import CONVERTIBLE, WITH_ELU
+from tests.foreign import CONVERTIBLE, WITH_ELU, onnx_file
 from tests.networks import dense_network
 
 FORMATS = ["onnx", "c", "lua"]
@@ -73,6 +73,19 @@ def test_rounding_in_a_network_of_large_weights_is_not_taken_for_a_fault(kind, a
     policy = Policy.from_network(network.with_weights(20 * network.weights), "large")
     vectors = export_policy(policy, kind, tmp_path).files[-2]
     assert 1e-5 < np.loadtxt(vectors, delimiter=",", skiprows=1)[:, -1].max() < 0.01
+
+
+def test_precision_lost_in_conversion_is_not_taken_for_rounding(hilkit):
+    body = "a = MatMul(obs, w) b = Add(a, far) c = Mul(a, near) action = Mul(b, c)"
+    Path("uneven.onnx").write_bytes(onnx_file(body, w=(12, 4), far=2e3, near=1e-4))
+    done = hilkit("export", "uneven.onnx", "-o", "out")
+    assert (done.status, files()) == (1, ["uneven.onnx"])
+
+
+def test_our_own_file_in_a_newer_opset_is_written_anew(tmp_path):
+    newer = onnx.version_converter.convert_version(onnx.load_from_string(load_policy("robust").onnx), 21)
+    written = export_policy(Policy.from_bytes(newer.SerializeToString(), "newer"), "onnx", tmp_path).files[0]
+    assert onnx.load(written).opset_import[0].version == 17
 
 
 def test_names_follow_the_output(hilkit):

@@ -63,6 +63,17 @@ def test_networks_from_other_tools_convert(name):
     assert np.ptp(converted, axis=0).min() > 0
 
 
+@pytest.mark.parametrize("low", [-np.inf, -1e6, -1, 0, 1.5])
+@pytest.mark.parametrize("high", [-1.5, 0, 2, 6, 1e4, np.inf])
+def test_a_clip_with_a_far_bound_keeps_float32s_precision(low, high):
+    body = "a = Gemm(obs, w1, b1) b = Clip(a, low, high) action = Gemm(b, w2, b2)"
+    bounds = {"low": float(low), "high": float(high)}
+    policy = Policy.from_bytes(onnx_file(body, **DENSE, **bounds), "clipped")
+    inputs, states = random_inputs(0, 0)
+    rewritten = Policy.from_network(policy.network, "ours")
+    assert run(rewritten, inputs, states) == pytest.approx(run(policy, inputs, states), abs=1e-5)
+
+
 def test_any_operator_flies_but_is_named_when_it_must_convert():
     policy = Policy.from_bytes(WITH_ELU, "elu")
     inputs, states = random_inputs(0, 0)
@@ -117,6 +128,7 @@ REFUSED = {
     "its inputs are 'obs', 'w'": onnx_file(LINEAR, "(float[N,12] obs, float[12,4] w) => (float[N,4] action)"),
     "next_state": onnx_file(LINEAR, "(float[N,12] obs, float[N,2] state) => (float[N,4] action)", w=(12, 4)),
     "onnxruntime cannot run it: .*Invented": onnx_file("action = Invented(obs)"),
+    "too new; save it with opset 17": onnx_file(LINEAR, opset=99, w=(12, 4)),
     "onnxruntime cannot run it": onnx_file("action = MatMul(obs, w2)", **DENSE),
     "NaN or infinite at rest": onnx_file("a = MatMul(obs, w) action = Div(a, a)", w=(12, 4)),
 }
