@@ -48,7 +48,7 @@ class Address:
 def parse_url(
     url: str, baud: int | None = None, *, serving: bool = False, default_baud: int = DEFAULT_BAUD
 ) -> Address:
-    """A missing host is this machine alone. A plain `tcp:` connects, or listens if `serving`."""
+    """A missing host is this machine alone. If `serving`, a plain `tcp:` or `udp:` always listens."""
     url = url.strip()
     if serving and url.lower() == "pty":
         return Address("pty")
@@ -69,7 +69,8 @@ def parse_url(
         )
     scheme, host = (network["scheme"] or "udp").lower(), (network["host"] or "").strip("[]")
     if scheme == "udp":  # pymavlink's always listens; MAVSDK's sends if it names a host
-        scheme = "udpout" if network["slashes"] and host not in ("", "0.0.0.0") else "udpin"
+        sends = network["slashes"] and host not in ("", "0.0.0.0") and not serving
+        scheme = "udpout" if sends else "udpin"
     elif scheme == "tcp":
         scheme = "tcpin" if serving else "tcpout"
     kind, port = _KINDS[scheme], int(network["port"])

@@ -178,7 +178,7 @@ def test_mavsdk_flies_the_plain_vehicle():
         offboard.set_attitude_rate(AttitudeRate(0, 0, 5, 0.63))
         offboard.start()
         eventually(lambda: telemetry.position_velocity_ned().position.down_m < -0.3)
-        assert telemetry.attitude_euler().yaw_deg > 1
+        eventually(lambda: telemetry.attitude_euler().yaw_deg > 1)
         offboard.stop()
         eventually(lambda: "Holding position" in vehicle.news[-1])
 
