@@ -41,7 +41,8 @@ def _clocks() -> Array:
 def time_bridge(url: str, seconds: float) -> Array:
     """Wall and CPU seconds [ticks, 2] of each real-time tick, from waking to sending, without the policy."""
     command = [sys.executable, "-m", "hilkit", "sim", "--serve", "mavlink", "--at", url, "--wind", "3,-2"]
-    policy, woke, times, wait = load_policy("robust"), _clocks(), [], Link.wait
+    policy, woke, wait = load_policy("robust"), _clocks(), Link.wait
+    times: list[Array] = []
     runner, action = PolicyRunner(policy), np.array(HOVER_ACTION)
 
     def noting_wait(link: Link, timeout: float) -> None:

@@ -21,7 +21,8 @@ class Servos:
         self._remote = remote
         self._mixers: dict[int, Mixer | None] = {}  # by port
         self._version = 0  # of the parameters that they were made from
-        self.forget()
+        self._reading: Reading | None = None
+        self._last_action: list[Array] = []  # the one that the tick under way began with, if known
 
     def _mixer(self, port: int) -> Mixer | None:
         parameters = self._remote.parameters
@@ -57,5 +58,4 @@ class Servos:
         return replace(earlier, action=mean, events=reading.events)
 
     def forget(self) -> None:
-        self._reading: Reading | None = None
-        self._last_action: list[Array] = []
+        self._reading, self._last_action = None, []
