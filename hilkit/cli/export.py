@@ -74,7 +74,8 @@ def _summary(export: "Export") -> str:
     if ardupilot := manifest.get("ardupilot"):
         lines.append(
             f"A tick takes at most {ardupilot['instructions_per_tick']:,} of ArduPilot's "
-            f"{ardupilot['instruction_budget']:,} instructions."
+            f"{ardupilot['instruction_budget']:,} instructions. "
+            f"Loading needs about {ardupilot['heap_kilobytes']} kB of SCR_HEAP_SIZE."
         )
         if ardupilot["simulation_only"]:
             lines.append("The script engages only in SITL. For an aircraft, give its fitted --vehicle file.")

@@ -1,6 +1,7 @@
 """Writes a network as one script for ArduPilot's Lua, which flies it by commanding body rates."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Any
@@ -31,7 +32,8 @@ from hilkit.state import (
 )
 
 INSTRUCTION_BUDGET = 10_000  # of one call: the default of SCR_VM_I_COUNT
-_LATENCY = 0.05  # s that the script and ArduPilot's rate loop are taken to add
+HEAP_BUDGET = 200  # kB: the default of SCR_HEAP_SIZE on the largest boards
+_LATENCY = 0.1  # s that the script and ArduPilot's rate loop may add
 _MAX_LATENESS = 0.1  # s that a tick may come late, holding the last command meanwhile
 _LOCALS = 90  # of the 100 that ArduPilot allows a function; other values cost a table look-up
 
@@ -48,6 +50,15 @@ _NODE_COST = {
     Activation.CLIP: 22,
     Activation.SQUARE: 8,
 }
+
+# Bytes of heap, fitted from above to 64-bit SITL. The peak comes while the script is compiled: its distinct
+# names and numbers then fill a table whose size is a power of two.
+_BASE_HEAP = 52 * 1024
+_LINK_HEAP = 28
+_STATE_HEAP = 200
+_TABLE_HEAP = 48
+_COMMENTS_AND_EXAMPLES = re.compile(r"--[^\n]*|\[\[.*?]]", re.DOTALL)
+_WORDS = re.compile(r'"[^"]*"|[A-Za-z_]\w*|\d[\d.]*(?:e[-+]\d+)?')
 
 _FUNCTIONS = {
     Activation.TANH: """\
@@ -109,10 +120,17 @@ def write_lua(policy: Policy, examples: Examples, vehicle: VehicleModel | None) 
         offsets=", ".join(map(number, offsets)),
         max_command=number(MAX_REAL_RATE),
         calm=number(CALM),
-        examples="\n".join(braced(map(number, row), 4) for row in examples.stored().rows),
+        examples="\n".join(
+            wrap(f"[[{' '.join(map(number, row))}]],", 4, 2) for row in examples.stored().rows
+        ),
         functions=functions_for(live_nodes(network), _FUNCTIONS),
         statements="\n".join(wrap(statement, 4) for statement in step.statements),
     )
+    if (heap := _heap(script, network)) > HEAP_BUDGET:
+        raise InputError(
+            f"the policy {policy.name} is too large for ArduPilot's Lua: its {len(network.weights):,} "
+            f"weights need about {heap} kB of heap, and the default is at most {HEAP_BUDGET}"
+        )
     return script, {
         "simulation_only": vehicle is None,
         "vehicle": model.name,
@@ -120,15 +138,29 @@ def write_lua(policy: Policy, examples: Examples, vehicle: VehicleModel | None) 
         "action_offsets": offsets.tolist(),
         "instructions_per_tick": step.instructions,
         "instruction_budget": INSTRUCTION_BUDGET,
+        "heap_kilobytes": heap,
     }
+
+
+def _heap(script: str, network: Network) -> int:
+    """In kB."""
+    words = set(_WORDS.findall(_COMMENTS_AND_EXAMPLES.sub("", script)))
+    table = _TABLE_HEAP * 2 ** len(words).bit_length()
+    rest = _BASE_HEAP + _LINK_HEAP * len(network.weights) + _STATE_HEAP * network.topology.states
+    return math.ceil((table + rest) / 1024)
 
 
 def _check_on(vehicle: VehicleModel, policy: Policy) -> None:
     """The test that the MAVLink bridge makes before it will fly a real aircraft."""
+    if objections := clearance_on(vehicle, []).objections:
+        raise InputError("; ".join(objections))
     low, high = vehicle.span("latency")
     delayed = vehicle.varying(latency=(low, min(high + _LATENCY, MAX_LATENCY)))
-    if objections := clearance_on(delayed, [policy]).objections:
-        raise InputError("; ".join(objections))
+    if clearance_on(delayed, [policy]).objections:
+        raise InputError(
+            f"the policy {policy.name} fails on the --vehicle file, given that a script may add "
+            f"{_LATENCY * 1000:.0f} ms of latency; evolve one for it with --conditions rough"
+        )
 
 
 def _write_step(network: Network) -> _Step:

@@ -41,7 +41,7 @@ end
 
 -- Only what ArduPilot's sandbox has. Nothing here can arm, change mode or set a parameter.
 local sandbox = {
-    error = error, ipairs = ipairs, pairs = pairs, pcall = pcall, table = table, math = math,
+    error = error, ipairs = ipairs, pairs = pairs, pcall = pcall, tonumber = tonumber, table = table, math = math,
     millis = function() return userdata({world.ms}, {"toint"}) end,
     Vector3f = function() return "zero" end,
     ahrs = {

@@ -3,6 +3,7 @@
 import math
 import re
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from hilkit.firmware_export.export import export_policy
 from hilkit.mavlink.control import Response
 from hilkit.mavlink.rules import ardupilot_rules
 from hilkit.policy.network import Activation
-from hilkit.policy.policy import Policy, load_policy
+from hilkit.policy.policy import Policy, load_policy, shipped_names
 from hilkit.policy.runner import PolicyRunner
 from hilkit.sim.vehicle import TEMPEST
 from hilkit.state import HOVER_ACTION, multiply, observe
@@ -66,10 +67,18 @@ def test_it_commands_the_rates_of_the_policys_actions_for_its_vehicle(play, tmp_
     assert sent == pytest.approx(np.array(expected), abs=1e-4)
 
 
-def test_a_vehicle_that_the_policy_cannot_fly_is_refused(tmp_path):
-    with pytest.raises(InputError, match="robust fails on the --vehicle file"):
-        export_policy(load_policy("robust"), "lua", tmp_path, TEMPEST.fixing(elevator_gain=33.0))
+@pytest.mark.parametrize(
+    ("name", "vehicle"), [("robust", TEMPEST.fixing(elevator_gain=33.0)), ("precise", TEMPEST)]
+)
+def test_a_policy_that_cannot_fly_the_vehicle_through_a_rate_loop_is_refused(name, vehicle, tmp_path):
+    with pytest.raises(InputError, match=f"{name} fails on the --vehicle file"):
+        export_policy(load_policy(name), "lua", tmp_path, vehicle)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_vehicle_whose_gain_was_never_measured_is_refused(tmp_path):
+    with pytest.raises(InputError, match="rudder_gain is assumed"):
+        export_policy(load_policy("robust"), "lua", tmp_path, replace(TEMPEST, assumed=("rudder_gain",)))
 
 
 @pytest.mark.parametrize(
@@ -161,6 +170,12 @@ def test_it_lets_go_of_a_slow_departure(play, each_tick, reason):
     assert max(abs(float(rate)) for line in lines if line[0] == "rates" for rate in line[1:4]) < 115
 
 
+def test_it_lets_go_when_ardupilot_refuses_a_command(play):
+    commands, texts, _ = play("engage() world.accepts = false run(9)")
+    assert commands == ["rates", "rates", "level", "stop"]
+    assert texts[-1] == "hilkit: let go: the command was refused"
+
+
 def test_it_engages_again_afresh(play):
     _, _, lines = play("engage() world.position[1] = 10.3 run(5) engage()")
     sent = [line for line in lines if line[0] == "rates"]
@@ -189,3 +204,14 @@ def test_the_script_keeps_within_ardupilots_limits(play, need, network, tmp_path
     commands, _, lines = play("engage() run(12)", export.files[0])
     assert commands == ["rates"] * 13
     assert 0.7 < int(lines[-1][1]) / export.manifest["ardupilot"]["instructions_per_tick"] <= 1
+
+
+def test_a_network_within_the_instruction_budget_but_beyond_the_heap_is_refused(tmp_path):
+    policy = Policy.from_network(dense_network([36, 36], activation=Activation.RELU), "wide")
+    with pytest.raises(InputError, match="kB of heap"):
+        export_policy(policy, "lua", tmp_path)
+
+
+@pytest.mark.parametrize("name", shipped_names())
+def test_shipped_policies_fit_a_mid_size_boards_heap(name, tmp_path):
+    assert export_policy(load_policy(name), "lua", tmp_path).manifest["ardupilot"]["heap_kilobytes"] <= 100

@@ -10,11 +10,13 @@ from tests.mavlink.sitl import Sandbox
 
 # Scripts run on a thread outside lockstep, so a faster clock would make them late on a busy machine.
 SPEED = 4
+PARAMETERS = "SCR_ENABLE 1\nRC7_OPTION 300\nSCR_DEBUG_OPTS 64\n"  # the last keeps the heap from growing
 
 
 def test_the_script_hovers_the_tempest_and_gives_it_back(tmp_path):
-    (tmp_path / "scripting.parm").write_text("SCR_ENABLE 1\nRC7_OPTION 300\n")
-    export_policy(load_policy("robust"), "lua", tmp_path / "ardupilot" / "scripts")
+    export = export_policy(load_policy("robust"), "lua", tmp_path / "ardupilot" / "scripts")
+    heap = 1024 * export.manifest["ardupilot"]["heap_kilobytes"]
+    (tmp_path / "scripting.parm").write_text(f"{PARAMETERS}SCR_HEAP_SIZE {heap}\n")
     seconds = os.environ.get("HILKIT_LUA_SECONDS", 60)
     with Sandbox(tmp_path) as sandbox:
         sandbox.ardupilot("ardupilot-hil.parm", tmp_path / "scripting.parm")

@@ -3,7 +3,7 @@ local file = assert(io.open(arg[1]))
 local source, found = file:read("a"):gsub("return self_test, PERIOD_MS\n$", "return step, reproduces, EXAMPLES\n")
 file:close()
 assert(found == 1, "the script is cut short")
-local step, reproduces, examples = assert(load(source, "=script", "t", {math = math}))()
+local step, reproduces, examples = assert(load(source, "=script", "t", {math = math, tonumber = tonumber}))()
 
 for _, example in ipairs(examples) do
     assert(reproduces(example), "its self-test failed")

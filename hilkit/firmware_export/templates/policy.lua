@@ -46,6 +46,7 @@ local RULES = {
 }
 
 -- Each row: observation, last action, state; the expected action and next state; the tolerance.
+-- They are text because ArduPilot's heap is small, and its compiler needs about 100 bytes for every number.
 local EXAMPLES = {
 $examples
 }
@@ -72,7 +73,9 @@ local function all_finite(numbers)
     return true
 end
 
-local function reproduces(example)
+local function reproduces(row)
+    local example = {}
+    for word in row:gmatch("%S+") do example[#example + 1] = tonumber(word) end
     local result = step(example)
     for i = 1, 4 + STATES do
         if not (math.abs(result[i] - example[16 + STATES + i]) <= example[#example]) then return false end
