@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from hilkit.cli import options
 from hilkit.cli.output import announce_compiling, finish, note, progress
@@ -94,10 +95,11 @@ def command(
     from hilkit.sim.vehicle_file import load_vehicle
 
     began = time.monotonic()
+    _refuse_idle_options(settings["method"], settings["network"])
     check_writable(output)
     saved = checkpoint or output.with_suffix(".checkpoint.json")
     plot = None if no_plot else plot or unused_path(output.with_suffix(".png"))
-    _check_paths(output, saved, plot, vehicle)
+    _check_paths(output, saved, plot, vehicle, None if start is None or start in STARTS else Path(start))
     model = choose_conditions(conditions, load_vehicle(vehicle) if vehicle else None, wind, latency)
     if vehicle and conditions == "rough":
         model = replace(model, name=f"{model.name}, rough")
@@ -125,15 +127,24 @@ def command(
     _conclude(evolution, output, plot, saved, time.monotonic() - began, as_json)
 
 
-def _check_paths(output: Path, checkpoint: Path, plot: Path | None, vehicle: Path | None) -> None:
+def _refuse_idle_options(method: str, network: str | None) -> None:
+    source = click.get_current_context().get_parameter_source
+    if source("hidden") != ParameterSource.DEFAULT and network not in ("dense", "recurrent"):
+        raise InputError("--hidden needs --network dense or recurrent")
+    if source("runs") != ParameterSource.DEFAULT and method != "steady-state":
+        raise InputError("--runs needs --method steady-state")
+
+
+def _check_paths(output: Path, checkpoint: Path, plot: Path | None, *inputs: Path | None) -> None:
+    """An input that was also the output would change at Ctrl-C, and the run could not be resumed."""
     check_writable(checkpoint)
     if plot:
         from hilkit.report.curves import check_plot_path
 
         check_plot_path(plot)
-    paths = [path.resolve() for path in (output, checkpoint, plot, vehicle) if path]
+    paths = [path.resolve() for path in (output, checkpoint, plot, *inputs) if path]
     if len(set(paths)) < len(paths):
-        raise InputError("the policy, the checkpoint, the plot and the vehicle must be different files")
+        raise InputError("the output, checkpoint, plot, vehicle and start must be different files")
 
 
 def _conclude(
@@ -155,6 +166,11 @@ def _conclude(
     if score and floor and not score.crashes:
         ratio = -score.mean_return / floor
         lines.append(f"The floor is {-floor:,.1f}; the policy costs {ratio:,.3f} times as much.")
+    for test in evolution.passed:
+        least, most = (f"{1000 * latency:.0f}" for latency in (test.min_latency, test.max_latency))
+        span = least if least == most else f"{least}-{most}"
+        other = "Less or more" if test.min_latency else "More"
+        lines.append(f"It was tested with {span} ms of latency. {other} can crash it.")
     lines.append(f"Saved {output} ({weights} weights)" + (f" and {plot}." if plot else "."))
     result = {
         "policy": output,

@@ -21,6 +21,7 @@ NETWORKS = (*_OWN_TOPOLOGY, "dense", "recurrent")
 
 METHODS = ("cma", "steady-state", "eant")
 MAX_GENES = 1000  # CMA-ES keeps their covariance, and decomposes it in every generation
+MAX_GENERATION = 65_536  # episodes flown at once, each with a copy of the weights
 _LIMITS = {
     "evaluations": (1, 10**9),
     "population": (4, 1024),
@@ -29,7 +30,7 @@ _LIMITS = {
     "hidden": (1, 64),
     "runs": (1, 256),
     "validation_episodes": (1, 100_000),
-    "final_episodes": (0, 1_000_000),
+    "final_episodes": (0, 100_000),
 }
 
 
@@ -75,6 +76,12 @@ class Plan:
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise InputError(f"{name.replace('_', ' ')} is {value}, but must be from {low} to {high:,}")
+        candidates = self.runs if self.method == "steady-state" else self.population
+        if (candidates or 1) * (self.episodes or 1) > MAX_GENERATION:
+            raise InputError(
+                f"{candidates:,} candidates of {self.episodes:,} episodes each are too many: "
+                f"a generation can fly {MAX_GENERATION:,} episodes"
+            )
         if self.method == "eant" and self.network in ("dense", "recurrent"):
             raise InputError(f"eant grows its own hidden units, and takes no {self.network} network")
         if self.network in _OWN_TOPOLOGY and self.start not in (None, "baseline", "zero"):

@@ -23,11 +23,12 @@ from hilkit.policy.info import Passed, PolicyInfo
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy
 from hilkit.sim.evaluate import Evaluation
-from hilkit.sim.rollout import rollout
+from hilkit.sim.rollout import Outcomes, joined, rollout
 from hilkit.sim.vehicle import PARAMETERS, VehicleModel
 from hilkit.state import EPISODE_STEPS, Array
 
 _SEARCH, _VALIDATION, _FINAL = 1, 2, 3  # streams of one seed
+_FINAL_BATCH = 4096  # episodes flown between chances to stop
 _CHECKPOINT_PERIOD = 1.0  # s, at least
 _CHECKPOINT_SHARE = 0.05  # of the time, at most
 
@@ -54,6 +55,7 @@ class Evolution:
     curve: tuple[Review, ...]
     score: Evaluation | None  # on the final episodes
     floor: float | None  # the least mean cost of those episodes, where that is known
+    passed: tuple[Passed, ...]  # those episodes as a test, unless one crashed
     finished: bool  # or else stopped early
     resumed_at: int  # evaluations that came from a checkpoint
 
@@ -68,13 +70,7 @@ class Evolution:
 
     def policy(self, name: str = "evolved") -> Policy:
         """The champion as a policy, which records its final score if it had no crash."""
-        passed: tuple[Passed, ...] = ()
-        if self.score and not self.score.crashes:
-            (north, northmost), (east, eastmost) = self.model.span("wind_u"), self.model.span("wind_v")
-            wind = f", wind {north:g},{east:g}" if (north, east) == (northmost, eastmost) else ""
-            latency = self.model.span("latency")[1]
-            passed = (Passed(self.model.name + wind, latency, self.score.episodes, self.score.mean_return),)
-        return Policy.from_network(self.network, name, PolicyInfo(self.method, passed))
+        return Policy.from_network(self.network, name, PolicyInfo(self.method, self.passed))
 
 
 def evolve(
@@ -90,23 +86,49 @@ def evolve(
     """Evolve a policy for a model across its uncertainty, or across `vehicles`, an episode table.
 
     The result depends on the plan's seed but not on `threads`. A `checkpoint` that exists is resumed.
-    `watch` is called after each generation, and stops the run by returning True.
+    `watch` is called after each generation and batch of final episodes, and stops the run by returning True.
     """
     validator = objective(model, EPISODE_STEPS, threads, vehicles)
-    run = _Run((plan or Plan()).completed(validator.uncertain), validator, checkpoint)
+    plan = (plan or Plan()).completed(validator.uncertain)
+    run = _Run(plan, validator, checkpoint)
     resumed_at, stopped = run.search.evaluations, False
+
+    def asked_to_stop() -> bool:
+        return bool(watch and watch(Progress(run.search.progress, run.search.evaluations, run.best)))
+
     while run.search.progress < 1 and not stopped:
         run.advance()
-        stopped = bool(watch and watch(Progress(run.search.progress, run.search.evaluations, run.best)))
+        stopped = asked_to_stop()
     run.save()
     if run.search.evaluations > run.curve[-1].evaluations:
         run.review()  # after saving, so that a stop leaves no trace on the resumed run
-    score = floor = None
-    if run.plan.final_episodes:
-        episodes = validator.ordinary(run.plan.final_episodes, np.random.default_rng([run.plan.seed, _FINAL]))
-        score, floor = Evaluation(rollout(run.champion, episodes, threads=threads)), mean_floor(episodes)
     finished = run.search.progress >= 1
-    return Evolution(run.champion, model, run.plan, tuple(run.curve), score, floor, finished, resumed_at)
+    evolution = Evolution(run.champion, model, plan, tuple(run.curve), None, None, (), finished, resumed_at)
+    if not plan.final_episodes:
+        return evolution
+    episodes = validator.ordinary(plan.final_episodes, np.random.default_rng([plan.seed, _FINAL]))
+    parts: list[Outcomes] = []
+    for first in range(0, len(episodes), _FINAL_BATCH):
+        if parts and (stopped or asked_to_stop()):
+            break
+        parts.append(rollout(run.champion, episodes[first : first + _FINAL_BATCH], threads=threads))
+    score = Evaluation(joined(parts))
+    flown = episodes[: score.episodes]
+    return replace(
+        evolution,
+        score=score,
+        floor=mean_floor(flown),
+        passed=() if score.crashes else (_passed(model, flown, score),),
+        finished=finished and len(flown) == len(episodes),
+    )
+
+
+def _passed(model: VehicleModel, flown: Array, score: Evaluation) -> Passed:
+    """Claims only the winds and latencies that were really flown."""
+    winds = np.unique(flown[["wind_u", "wind_v"]])
+    wind = ", wind {:g},{:g}".format(*winds[0]) if len(winds) == 1 else ""
+    least, most = (round(float(pick(flown["latency"])), 3) for pick in (np.min, np.max))
+    return Passed(model.name + wind, most, score.episodes, score.mean_return, least)
 
 
 class _Run:

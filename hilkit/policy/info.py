@@ -21,6 +21,7 @@ class Passed:
     max_latency: float  # s
     episodes: int
     mean_return: float
+    min_latency: float = 0.0  # s: a policy that counts on a delay can crash without it
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,11 @@ def _passed(text: str) -> tuple[Passed, ...]:
                 float(test["max_latency"]),
                 int(test["episodes"]),
                 float(test["mean_return"]),
+                float(test.get("min_latency", 0.0)),
             )
             for test in json.loads(text)
         )
-        if all(math.isfinite(test.max_latency + test.mean_return) for test in passed):
+        if all(math.isfinite(test.min_latency + test.max_latency + test.mean_return) for test in passed):
             return passed
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         pass

@@ -3,7 +3,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -100,53 +99,65 @@ def test_vehicles_take_the_place_of_the_models_ranges():
     assert 170 < evolution.floor < -evolution.score.mean_return < 1.1 * evolution.floor
 
 
+@pytest.mark.parametrize(("model", "latency"), [(TEMPEST, 0.2), (ROUGH, 0.03)])
+def test_the_file_claims_only_the_latencies_that_were_flown(model, latency, tmp_path):
+    vehicles = draw_episodes(WINDY.fixing(latency=latency), 40, 0)
+    evolution = evolve(model, replace(BRIEF, evaluations=8, final_episodes=32), vehicles=vehicles)
+    evolution.policy().save(tmp_path / "p.onnx")
+    (test,) = load_policy(tmp_path / "p.onnx").info.passed
+    assert test.min_latency == test.max_latency == latency and test.conditions.endswith("wind 3,-2")
+
+
+def test_a_long_final_score_can_be_stopped_and_resumed(tmp_path, monkeypatch):
+    monkeypatch.setattr("hilkit.evolve.run._FINAL_BATCH", 32)
+    plan, checkpoint, answers = replace(BRIEF, evaluations=8, final_episodes=100), tmp_path / "c", [1, 0, 0]
+    stopped = evolve(WINDY, plan, checkpoint=checkpoint, watch=lambda now: answers.pop())
+    assert not stopped.finished and stopped.score.episodes == stopped.passed[0].episodes == 64
+    assert evolve(WINDY, plan, checkpoint=checkpoint).policy().onnx == evolve(WINDY, plan).policy().onnx
+
+
 def test_the_command_saves_a_scored_policy_and_its_curve(hilkit):
     Path("p.png").write_text("mine")
     run = hilkit("evolve", "--wind", "3,-2", *QUICK, "-o", "p.onnx", "--json")
     assert run.status == 0 and run.json["crashes"] == 0
     assert -run.json["mean_return"] < 1.03 * run.json["floor_cost"]
+    assert "tested with 0 ms of latency" in run.err
     assert load_policy("p.onnx").info.passed[0].mean_return == run.json["mean_return"]
     assert sorted(path.name for path in Path().iterdir()) == ["p-2.png", "p.onnx", "p.png"]
     assert Path("p.png").read_text() == "mine" and Path("p-2.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_a_policy_that_crashes_is_marked_and_fails_the_command(hilkit):
-    run = hilkit(
-        "evolve",
-        "--start",
-        "precise",
-        "--latency",
-        300,
-        *QUICK,
-        "--evaluations",
-        1,
-        "--no-plot",
-        "-o",
-        "p.onnx",
-    )
+    doomed = ("--start", "precise", "--latency", 300, *QUICK, "--evaluations", 1)
+    run = hilkit("evolve", *doomed, "--no-plot", "-o", "p.onnx")
     assert run.status == 1 and "do not fly it" in run.err
     assert not load_policy("p.onnx").info.passed
 
 
+# The command signals itself in mid-search, so no load on the machine can make the signal late.
+SIGNALLED = """
+import os, sys
+import hilkit.cli.main, hilkit.evolve.run as run
+
+number, advance = int(sys.argv.pop(1)), run._Run.advance
+run._CHECKPOINT_PERIOD = 0
+
+def signalled(self):
+    advance(self)
+    if self.search.evaluations == 640:
+        os.kill(os.getpid(), number)
+
+run._Run.advance = signalled
+hilkit.cli.main.main()
+"""
+
+
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_the_same_command_goes_on_after_a_signal(hilkit, number, status):
-    command = [
-        "evolve",
-        "--start",
-        "baseline",
-        "--wind",
-        "1,1",
-        "--evaluations",
-        "6400",
-        "--final-episodes",
-        "32",
-        "--no-plot",
-    ]
-    eager = "import hilkit.evolve.run as r, hilkit.cli.main as m; r._CHECKPOINT_PERIOD = 0; m.main()"
-    with subprocess.Popen([sys.executable, "-c", eager, *command, "-o", "p.onnx"]) as process:
-        while not Path("p.checkpoint.json").exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(number)
+    command = ["evolve", "--start", "baseline", "--wind", "1,1", *QUICK, "--evaluations", 1600, "--no-plot"]
+    process = subprocess.run(
+        [sys.executable, "-c", SIGNALLED, *map(str, [int(number), *command]), "-o", "p.onnx"]
+    )
     assert process.returncode == status
     assert Path("p.onnx").exists() == (number == signal.SIGINT)
     resumed = hilkit(*command, "-o", "p.onnx", "--json").json
@@ -205,6 +216,10 @@ def test_a_damaged_checkpoint_is_refused(hilkit, stored, damage, cause):
         (("--network", "recurrent", "--hidden", 60), "weights to evolve"),
         (("--plot", "curve.doc"), "must end in"),
         (("--checkpoint", "p.onnx"), "different files"),
+        (("--start", "p.onnx"), "different files"),
+        (("--hidden", 16), "needs --network"),
+        (("--runs", 4), "needs --method"),
+        (("--population", 1024, "--episodes", 1024), "too many"),
     ],
 )
 def test_bad_settings_are_refused_before_anything_is_written(hilkit, arguments, cause):
