@@ -36,6 +36,7 @@ FAMILIES = {"rough": ROUGH, "exact sensors": EXACT_SENSORS}
 JUDGED = (*CONSTANTS, "wind_u", "wind_v", "latency")
 _BATCH = 32  # flights recorded at once
 _CHANGE_STEP = 600
+_EVALUATIONS = 1600  # of each evolution, on the fitted and on the true model alike
 
 
 def flights(
@@ -89,7 +90,10 @@ def round_trip(count: int, seed: int) -> None:
                 write_csv(table, log)
                 save_vehicle(fit(read_log(log)).model, vehicle)
                 models = load_vehicle(vehicle), truth
-            policies = (evolve(model, Plan(seed=seed, final_episodes=0)).network for model in models)
+            policies = (
+                evolve(model, Plan(evaluations=_EVALUATIONS, seed=seed, final_episodes=0)).network
+                for model in models
+            )
             fitted, ideal = (evaluate(policy, truth, 64, seed).mean_return for policy in policies)
             excess.append(fitted / ideal - 1)
         click.echo(

@@ -12,6 +12,7 @@ from hilkit.identify.axis import (
     HORIZONTAL,
     INPUTS,
     LATENCIES,
+    MEMORY,
     NORTH,
     SLICES,
     UNKNOWNS,
@@ -185,7 +186,13 @@ def _solve(axes: Array, samples: Samples, other_winds: Collection[int]) -> tuple
     width = samples.period / SLICES
     every = 10 * np.arange(min(samples.longest, int((MAX_LATENCY + samples.early) / width + 1e-6)) + 1)
     for steps in (_FIRST_STEPS, _MOST_STEPS):
+        # Without excitation, a slow axis in quick gusts looks much like a quick axis in slow ones. Holding
+        # the gusts' memory at first starts the search on the right side.
+        bounds = axes["low"].copy(), axes["high"].copy()
+        if steps == _FIRST_STEPS:
+            axes["low"][:, MEMORY] = axes["high"][:, MEMORY] = axes["point"][:, MEMORY]
         coarse = _search(axes, samples, other_winds, every, steps)
+        axes["low"], axes["high"] = bounds
         if coarse[2] - coarse[1] < 2.5 * width:
             # A millisecond is worth a percent or two of a rate's drag, so look between the slices too.
             near, fine = _search_near(axes, samples, other_winds, coarse[0], LATENCIES // 2)
