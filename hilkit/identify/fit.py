@@ -60,13 +60,12 @@ def _winds(tables: Sequence[FlightTable], model: VehicleModel) -> tuple[tuple[fl
 
 def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: Evidence) -> Fit:
     findings, posterior = examine(tables, evidence, reference), evidence.posterior
-    measured, known = (
-        [axis for axis in AXES if findings[axis].measured],
-        identified_parameters(posterior, findings),
-    )
+    measured = [axis for axis in AXES if findings[axis].measured]
+    known = identified_parameters(posterior, findings)
     windy = set(AXES[:HORIZONTAL]) <= set(measured)
     if not windy and not any(finding.identified for finding in findings.values()):
         raise _unfit("no axis can be identified", findings)
+    # The verdicts are on what the data say. The intervals, and the ranges in the file, allow for more.
     evidence = with_filter_allowance(evidence, tables)
     posterior = evidence.posterior
     if posterior.doubt("w_drag") > LOOSE:

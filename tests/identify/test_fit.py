@@ -20,6 +20,14 @@ WINDY = TEMPEST.fixing(wind_u=3.0, wind_v=-2.0)
 OTHER = WINDY.fixing(p_drag=9.0, q_drag=14.0, aileron_gain=40.0, rudder_gain=55.0, u_drag=0.3, latency=0.07)
 
 
+def one_log(first, second):
+    """Two flights as the two segments of one table."""
+    both = simulated_table(
+        np.vstack([first.observations, second.observations]), np.vstack([first.actions, second.actions])
+    )
+    return replace(both, segments=(slice(0, len(first.time)), slice(len(first.time), len(both.time))))
+
+
 def identified(result):
     return "".join(axis for axis, verdict in result.axes.items() if verdict.identified)
 
@@ -104,6 +112,19 @@ def test_faster_logs_of_rates_alone(period):
     assert result.model.latency == pytest.approx(0.07, abs=0.003)
 
 
+def test_turning_round_tells_side_thrust_from_wind():
+    truth = WINDY.fixing(side_thrust=-0.9)
+    parts = flight(truth, 300), turned(flight(truth.fixing(wind_u=-3.0, wind_v=2.0), 300, seed=1), np.pi)
+    found = fit(one_log(*parts)).parameters["side_thrust"]
+    assert found.identified and found.value == pytest.approx(-0.9, abs=0.03)
+
+
+def test_a_flight_past_the_limit_is_cut_and_says_so(monkeypatch):
+    monkeypatch.setattr("hilkit.identify.fit.MAX_SECONDS", 30.0)
+    result = fit(flight(OTHER, 60))
+    assert result.seconds == pytest.approx(30) and "last 50%" in result.notes[0]
+
+
 def test_vibration_does_not_spoil_a_fit():
     table = fast_rates(OTHER, 0.01)
     table.observations[:, 6:9] += 0.3 * np.sin(2 * np.pi * 33 * table.time)[:, None]
@@ -169,10 +190,7 @@ def test_a_glitch_is_left_out():
 
 def test_nothing_is_fitted_across_a_gap():
     first, second = flight(OTHER, 60, seed=1), flight(OTHER, 60, seed=2)
-    both = simulated_table(
-        *(np.vstack([getattr(first, n), getattr(second, n)]) for n in ("observations", "actions"))
-    )
-    result = fit(replace(both, segments=(slice(0, 600), slice(600, 1200))))
+    result = fit(one_log(first, second))
     assert worst_error(result.model, fit([first, second]).model) < 1e-3
 
 
