@@ -58,9 +58,7 @@ def compare(path: Path) -> None:
     with contextlib.redirect_stdout(sys.stderr):
         theirs = _seconds(other, path, 2)
     speed = path.stat().st_size / ours / 1e6
-    print(
-        f"{path.name:32} {speed:5.0f} MB/s to an aligned table, {theirs / ours:5.1f} times {other.__name__[1:]}"
-    )
+    print(f"{path.name:32} {speed:5.0f} MB/s, {theirs / ours:5.1f} times {other.__name__[1:]}")
 
 
 def _repeated(path: Path, file: sample_logs.File, size: int) -> Path:

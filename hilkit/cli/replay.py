@@ -55,12 +55,13 @@ def command(
     else:
         with output.progress("Replaying") as update:
             done = replay(log, policy, model, speed, update)
-        lines, notes = _describe(done, policy and policy.name, result), [*notes, *done.notes]
+        lines, notes = _describe(done, policy.name if policy else None, result), [*notes, *done.notes]
         if policy:
             extra = dict(zip(prefixed("proposed", ACTIONS), done.proposed_at(log.table).T, strict=True))
     lines += [f"Note: {note}." for note in notes]
     if csv:
-        write_csv(log.table, csv, extra)
+        with output.progress("Writing") as update:
+            write_csv(log.table, csv, extra, update)
         lines.append(f"Wrote {len(log.table.time):,} rows to {csv}.")
     output.finish(log_options.printable("\n".join(lines)), result | {"notes": notes}, as_json)
 
@@ -83,9 +84,8 @@ def _describe(done: "Replay", policy: str | None, result: dict[str, Any]) -> lis
         lines.append(f"Wind: {', '.join(parts)} m/s (95%), from the north and the east.")
     if done.differences:
         sizes = ", ".join(f"{name} {size:.2g}" for name, size in done.differences.items())
-        lines.append(
-            f"{'Reproduces' if done.reproduced else 'Differs from'} the log; the largest differences: {sizes}."
-        )
+        verdict = "Reproduces" if done.reproduced else "Differs from"
+        lines.append(f"{verdict} the log; the largest differences: {sizes}.")
     if policy:
         apart = np.ma.masked_invalid(done.proposed - done.ticks.actions)
         figures = {

@@ -12,7 +12,7 @@ from hilkit.flight.loop import FlightLoop
 from hilkit.flight.pilot import Pilot, Setup
 from hilkit.flight.replayed import ReplayedVehicle, Ticks, flown_ticks, table_ticks
 from hilkit.flight.session import FlightOptions, FlightSummary, fly
-from hilkit.logs.flown import Event, Flown, columns
+from hilkit.logs.flown import Event, Flown, columns, from_north
 from hilkit.logs.read import Log
 from hilkit.logs.table import HELICOPTER, UNKNOWN, FlightTable
 from hilkit.policy.policy import Policy, load_policy
@@ -79,7 +79,7 @@ def replay(
         raise InputError(f"cannot replay {log.path}: {reason}")
     flown, notes = log.flown, []
     ticks = flown_ticks(flown) if flown else table_ticks(log.table)
-    setup = flown and _logged_setup(flown)
+    setup = _logged_setup(flown) if flown else None
     is_own = setup is not None and policy is None
     compared = (["actions"] if is_own else []) + (["wind", "model"] if setup and vehicle is None else [])
     if setup is None:
@@ -98,9 +98,8 @@ def replay(
     if "x" in log.table.missing and policy is not None:
         notes.append("the log has no position, so the policy is told that it is on target")
     if ticks.heading:
-        notes.append(
-            f"the target's heading is taken to be the flight's usual one, {math.degrees(ticks.heading) % 360:.0f}°"
-        )
+        degrees = math.degrees(ticks.heading) % 360
+        notes.append(f"the target's heading is taken to be the flight's usual one, {degrees:.0f} deg")
 
     replayed = ReplayedVehicle(ticks)
     watcher = _Watcher(replayed, flown, is_own, progress)
@@ -116,7 +115,8 @@ def replay(
         watcher.differences["actions"] = max(
             _distance(ours[:done][mine], its[:done][mine]) for ours, its in pairs
         )
-    wind = _from_north(np.array(watcher.winds, _WIND), ticks.heading)
+    wind = np.array(watcher.winds, _WIND)
+    wind = from_north(wind, flown.heading_at(wind["time"]) if flown else ticks.heading)
     if np.isnan(ticks.actions).all():  # the estimators then saw no command of the flight's
         wind = wind[:0]
     differences = {name: watcher.differences[name] for name in compared if name in watcher.differences}
@@ -154,14 +154,6 @@ def _distance(ours: Array, theirs: Array) -> float:
     same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
     apart = np.abs(ours[~same] - theirs[~same]) / np.maximum(np.abs(theirs[~same]), 1)
     return float(np.nan_to_num(apart, nan=math.inf, posinf=math.inf).max(initial=0))
-
-
-def _from_north(wind: Array, heading: float) -> Array:
-    cosine, sine = math.cos(heading), math.sin(heading)
-    u, v, u_sd, v_sd = (wind[name].copy() for name in ("u", "v", "u_sd", "v_sd"))
-    wind["u"], wind["v"] = cosine * u - sine * v, sine * u + cosine * v
-    wind["u_sd"], wind["v_sd"] = np.hypot(cosine * u_sd, sine * v_sd), np.hypot(sine * u_sd, cosine * v_sd)
-    return wind
 
 
 class _Watcher:

@@ -7,10 +7,10 @@ import numpy as np
 
 from hilkit.flight.vehicle import Ending, Reading
 from hilkit.logs.align import resample
-from hilkit.logs.flown import Flown, columns
+from hilkit.logs.flown import Flown, columns, reheaded
 from hilkit.logs.recording import Stream
 from hilkit.logs.table import FlightTable
-from hilkit.state import ACTIONS, MIN_QW, OBSERVATIONS, PERIOD, Array, attitude_of, heading_of, observe
+from hilkit.state import ACTIONS, MIN_QW, OBSERVATIONS, PERIOD, Array, attitude_of, heading_of
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,7 @@ def facing(observations: Array, heading: float) -> Array:
     """Observations [N, 12] for a target with this heading, and with zero for what is missing."""
     observations = np.nan_to_num(observations)
     if heading:
-        zeros = np.zeros((len(observations), 3))
-        observations[:, 9:] = observe(zeros, zeros, zeros, attitude_of(observations), heading)[:, 9:]
+        observations[:, 9:] = reheaded(observations, heading)
     return observations
 
 
@@ -72,7 +71,6 @@ class ReplayedVehicle:
         self.ticks = ticks
         self.served = 0
         self.commands = np.full((len(ticks.time), 4), np.nan)
-        self._known = np.isfinite(ticks.actions).all(axis=1)
 
     def wait(self) -> None:
         """The loop's clock sets the pace."""
@@ -82,7 +80,7 @@ class ReplayedVehicle:
         if tick == len(ticks.time):
             return Ending("finished")
         self.served += 1
-        action = ticks.actions[tick] if self._known[tick] else None
+        action = ticks.actions[tick] if math.isfinite(ticks.actions[tick].sum()) else None
         return Reading(
             float(ticks.time[tick]), ticks.observations[tick], bool(ticks.in_control[tick]), action
         )

@@ -12,6 +12,7 @@ from hilkit.logs.motion import Motion, Pair, Ratio, measure
 from hilkit.logs.table import HELICOPTER, UNKNOWN, Check, FlightTable
 from hilkit.state import ACTIONS, Array
 
+_UNVOUCHED = ("csv", "memory")  # formats whose clock and units are whatever their author made them
 _AXES = (0, 1, 2)
 _OTHER_UNIT = 1.15  # sides whose ratios differ by less, beyond their doubt, are taken to share a unit
 _CLOCK_ERRORS = (0.4, 2.2)  # on one comparison alone, a larger factor might as well be a unit
@@ -43,12 +44,19 @@ def checked(table: FlightTable) -> FlightTable:
     clock = Check("clock", "skipped", "the units are in doubt" if units.status == "failed" else units.detail)
     if units.status == "passed":
         clock, table = _clock(motion, ratios, table)
+    if units.status == "failed" and table.format not in _UNVOUCHED:
+        units, table = _doubted(units.name, units.detail.removesuffix(f"; {_FIX}"), table)
     checks = (clock, units, frames, _controls(table))
     obstacles = [*table.obstacles, *_obstacles(table)]
     if _is_still(table):
         obstacles.append("the vehicle never moves: it is on the ground or held still")
         table = replace(table, segments=())
     return replace(table, checks=checks, obstacles=tuple(obstacles))
+
+
+def _doubted(name: str, finding: str, table: FlightTable) -> tuple[Check, FlightTable]:
+    detail = f"{finding}; the format fixes its clock and units, so the state estimate may be poor"
+    return Check(name, "doubtful", detail), replace(table, notes=(*table.notes, detail))
 
 
 def _muddle(pair: Pair, names: Sequence[str], of: Sequence[str], sizes: Sequence[float] = (1,)) -> str | None:
@@ -117,7 +125,7 @@ def _units(motion: Motion, ratios: dict[str, Ratio]) -> Check:
         ] == [True]
         if disagree or alone:
             name = max(found, key=lambda name: abs(math.log(found[name].value)))
-            detail = f"{name} is out by a factor of {found[name].value:.3g}, so a unit is wrong; {_FIX}"
+            detail = f"{name} is out by a factor of {found[name].value:.3g}, as if a unit were wrong; {_FIX}"
             return Check("units", "failed", detail)
     return (
         Check("units", "passed", f"SI, by {' and '.join(ratios)}")
@@ -138,6 +146,8 @@ def _clock(motion: Motion, ratios: dict[str, Ratio], table: FlightTable) -> tupl
         error = best.doubt * max(best.value, 1 / best.value) - 1
         return Check("clock", "passed", f"{stated} to within {error:.0%}, by {name}"), table
     period = table.period * best.value
+    if table.format not in _UNVOUCHED:
+        return _doubted("clock", f"{name} implies {1 / period:.4g} Hz, not {stated}", table)
     detail = (
         f"the clock is wrong: the file says {stated}, but {name} implies {1 / period:.4g} Hz, which is used"
     )

@@ -182,7 +182,7 @@ def _add_streams(
     def add(quantity: str, source: str, values: Array) -> None:
         stream = Stream(source, time, values, place)
         filled = np.isfinite(values).any(axis=1)  # a merged table leaves a slower signal's cells empty
-        recording.streams[quantity] = stream if filled.all() else stream.take(filled)
+        recording.streams[quantity] = stream.take(filled)
 
     if found := gather("quaternion", 2) or gather("euler", 2):
         recording.has_heading = bool(np.isfinite(found[1][:, 2]).any())

@@ -1,6 +1,6 @@
 """Writes a flight table as CSV. Positions are offsets in metres, so it holds no coordinate and no serial."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,12 @@ from hilkit.state import ACTIONS, Array
 _BLOCK = 10_000  # rows
 
 
-def write_csv(table: FlightTable, path: Path, extra: Mapping[str, Array] | None = None) -> None:
+def write_csv(
+    table: FlightTable,
+    path: Path,
+    extra: Mapping[str, Array] | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> None:
     """Time starts from zero, since a Unix time would say when the flight was. Missing values are empty."""
     time = np.round(table.time - table.time[:1].sum(), 6)
     columns = dict(zip(COLUMNS, (time, *table.observations.T, *table.actions.T), strict=True))
@@ -30,3 +35,4 @@ def write_csv(table: FlightTable, path: Path, extra: Mapping[str, Array] | None 
         for start in range(0, len(time), _BLOCK):
             cells = (map(repr, column[start : start + _BLOCK].tolist()) for column in columns.values())
             file.write("".join(",".join(row) + "\n" for row in zip(*cells, strict=True)).replace("nan", ""))
+            progress(start / len(time))

@@ -5,7 +5,7 @@ integral of the velocity. The ratio of the two sides is 1 unless something is mi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from hilkit.state import GRAVITY, OBSERVATION_LIMITS, Array, conjugate, multiply
 _WINDOW = 0.5  # s
 _MIN_WINDOWS, _MAX_WINDOWS = 16, 2000
 _CLEAR = 0.8  # the share of one side that the other must explain before their ratio is believed
-_LEAST_SLACK = 0.025
+# An estimator corrects its position apart from its velocity, and its attitude less so apart from its rates.
+_TURNING_SLACK, _MOVING_SLACK = 0.04, 0.1
 # Rates settle in about 0.1 s, so samples that far apart miss part of their integral, and under feedback
 # the miss does not average out. This much slack is added for each second between rows.
 _RATE_SLACK, _VELOCITY_SLACK = 3.0, 0.4
@@ -40,11 +41,13 @@ class Pair:
     integral: Array
     lead: Array
     slack: float
+    _known: dict[tuple[int, int], Array | None] = field(default_factory=dict)
 
     def ratio(self, axes: tuple[int, ...], against: tuple[int, ...] | None = None) -> Ratio | None:
         """None unless the motion stands clear of the noise."""
-        sides = (self._sides(axis, other) for axis, other in zip(axes, against or axes, strict=True))
-        parts = [part for part in sides if part is not None]
+        keys = list(zip(axes, against or axes, strict=True))
+        self._known.update({key: self._sides(*key) for key in keys if key not in self._known})
+        parts = [part for key in keys if (part := self._known[key]) is not None]
         if not parts:
             return None
         change, integral = np.concatenate(parts, axis=1)
@@ -98,12 +101,12 @@ def measure(table: FlightTable) -> Motion:
 
     def pair(change: Array, rate: Array, slack: float) -> Pair:
         integral = np.trapezoid(rate, dx=period, axis=1)
-        return Pair(change, integral, rate[:, -1] - rate[:, 0], _LEAST_SLACK + slack * period)
+        return Pair(change, integral, rate[:, -1] - rate[:, 0], slack)
 
     return Motion(
-        pair(*_turns(windows, attitude), _RATE_SLACK),
-        pair(position[:, -1] - position[:, 0], velocity, _VELOCITY_SLACK),
-        pair(velocity[:, -1] - velocity[:, 0], lean, _VELOCITY_SLACK),
+        pair(*_turns(windows, attitude), _TURNING_SLACK + _RATE_SLACK * period),
+        pair(position[:, -1] - position[:, 0], velocity, _MOVING_SLACK + _VELOCITY_SLACK * period),
+        pair(velocity[:, -1] - velocity[:, 0], lean, _TURNING_SLACK + _VELOCITY_SLACK * period),
     )
 
 

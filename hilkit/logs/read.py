@@ -80,7 +80,7 @@ def open_log(
 
 
 def _read(
-    file: io.BufferedReader, column_map: ColumnMap, progress: Progress
+    file: "io.BufferedReader[io.FileIO]", column_map: ColumnMap, progress: Progress
 ) -> tuple[Recording, Flown | None]:
     """The binary readers are imported late, since they bring the compiler and a CSV has no need of it."""
     head = file.peek(_HEAD_BYTES)

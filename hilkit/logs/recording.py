@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, BinaryIO, Self, TypeAlias
 
 import numpy as np
@@ -24,9 +25,12 @@ class Stream:
     place: Array  # [N]: how far into the file each sample is, in bytes or lines
 
     def take(self, which: Any) -> Self:
+        """The samples that a mask of booleans picks."""
+        if np.all(which):
+            return self
         return replace(self, time=self.time[which], values=self.values[which], place=self.place[which])
 
-    @property
+    @cached_property
     def interval(self) -> float:
         """The usual time between samples; infinite if there are too few to tell."""
         steps = np.diff(self.time)

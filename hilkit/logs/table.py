@@ -18,7 +18,7 @@ class Check:
     """One comparison of a log's clock, units or frames with the kinematics."""
 
     name: str
-    status: str  # passed, corrected, failed or skipped
+    status: str  # passed, corrected, doubtful, failed or skipped
     detail: str
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from hilkit.errors import InputError
 from hilkit.flight.replay import obstacle, replay
 from hilkit.flight.replayed import facing, usual_heading
+from hilkit.logs.flown import Flown, columns, from_north
 from hilkit.logs.motion import attitudes
-from hilkit.logs.flown import Flown, columns
 from hilkit.logs.read import Log
 from hilkit.logs.recording import roll_and_pitch
 from hilkit.report.events import add_events
@@ -66,6 +66,7 @@ def _wind(
     """The flight's own estimates, or those of a replay on a model whose drags belong to this vehicle."""
     if log.flown:
         wind = log.flown.estimates["wind"]
+        wind = from_north(wind, log.flown.heading_at(wind["time"]))
     else:
         vehicle = vehicle or (trial.fit.model if trial.fit and trial.fit.wind else None)
         if vehicle is None or obstacle(log):

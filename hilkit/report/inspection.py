@@ -42,6 +42,7 @@ def inspect_log(path: Path | str, columns: Path | str | ColumnMap | None = None)
 def try_fit(table: FlightTable) -> Trial:
     if table.refusal:
         return Trial(table, None, table.refusal)
+    which = "the first " * (table.airborne_seconds > _TRIAL_SECONDS)
     table = _first_seconds(table, _TRIAL_SECONDS)
     try:
         result = fit(table)
@@ -50,7 +51,7 @@ def try_fit(table: FlightTable) -> Trial:
     found = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if verdict.identified]
     lost = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if not verdict.identified]
     axes = f"{', '.join(found) or 'no whole axis'}, but not {', '.join(lost)}" if lost else "all six axes"
-    return Trial(table, result, f"{table.airborne_seconds:.1f} s of flight identify {axes}")
+    return Trial(table, result, f"{which}{table.airborne_seconds:.1f} s of flight identify {axes}")
 
 
 def _first_seconds(table: FlightTable, seconds: float) -> FlightTable:

@@ -131,7 +131,7 @@ def _plain_numbers(axis: Axis) -> None:
         axis.set_major_formatter("{x:g}")
     if isinstance(axis.get_minor_formatter(), LogFormatter):
         low, high = sorted(axis.get_view_interval())
-        labelled = "23456789" if high < 4 * low else "25" if high < 30 * low else ""
+        labelled = "23456789" if high < 6 * low else "25" if high < 30 * low else ""
         axis.set_minor_formatter(lambda value, place: f"{value:g}" * (f"{value:.0e}"[0] in labelled))
 
 

@@ -196,7 +196,7 @@ def test_a_bad_column_map_is_refused(read, column_map, cause):
         ),
         ({name: EARTH[name] / 0.3048 for name in ("pn", "pe", "pd")}, "factor of 3.2"),
         ({name: 1500 + 500 * EARTH[name] for name in ACTIONS}, "pulse widths"),
-        ({name: 0.55 + EARTH["aileron"] for name in ACTIONS}, "multirotor"),
+        (dict.fromkeys(ACTIONS, 0.55 + EARTH["aileron"]), "multirotor"),
     ],
     ids=range(8),
 )
@@ -240,3 +240,8 @@ def test_an_exported_table_reads_back(read, tmp_path):
         again = read_log(tmp_path / "out.csv")
         assert (again.missing, again.segments) == (table.missing, table.segments)
         np.testing.assert_allclose(again.observations, table.observations, atol=1e-6)
+
+
+def test_an_estimate_whose_position_lags_its_velocity_does_not_move_the_clock(read):
+    table = read(EARTH | {name: 0.94 * EARTH[name] for name in ("pn", "pe", "pd")})
+    assert (table.period, table.refusal) == (0.02, None)

@@ -93,6 +93,11 @@ def test_a_stray_stamp_does_not_stretch_the_log(tmp_path):
     )
 
 
+def test_an_autopilot_clock_is_doubted_but_never_changed(tmp_path):
+    table = read_log(saved(tmp_path, sample_logs.ulog(replace(FLIGHT, time=1.25 * FLIGHT.time))))
+    assert (table.period, table.checks[0].status, table.refusal) == (0.025, "doubtful", None)
+
+
 def test_the_servo_clock_of_a_long_tlog_wraps(tmp_path):
     table = read_log(saved(tmp_path, sample_logs.tlog(replace(FLIGHT, time=FLIGHT.time + 4185))))
     np.testing.assert_allclose(table.actions, FLIGHT.actions, atol=2.1e-3)

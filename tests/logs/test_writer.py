@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -127,3 +128,14 @@ def test_a_stalled_disk_is_reported_and_memory_is_bounded(tmp_path, monkeypatch)
 def test_a_log_that_cannot_be_made_is_refused_at_once(tmp_path):
     with pytest.raises(InputError, match="folder"):
         FlightLog(tmp_path, {})
+
+
+def test_a_hand_over_ends_a_segment_and_its_heading_is_put_back(tmp_path):
+    with FlightLog(tmp_path / "a.ulg", {}) as log:
+        log.event(2.0, "target", "east", heading=np.pi / 2)
+        for tick in range(50):
+            observation = np.append(NUMBERS[tick, :9], [0, 0, 0 if tick >= 20 else np.sqrt(0.5)])
+            log.tick(replace(record(tick), observation=observation, in_control=tick >= 20))
+    table = open_log(tmp_path / "a.ulg").table
+    assert table.segments == (slice(0, 20), slice(20, 50))
+    np.testing.assert_allclose(table.observations[:, 11], np.sqrt(0.5))
