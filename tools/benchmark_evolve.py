@@ -1,6 +1,6 @@
 """Measures the searches, and the shipped policies against the floor and under latency. Prints Markdown.
 
-python tools/benchmark_evolve.py [searches] [precise] [latency]
+python -m tools.benchmark_evolve [searches] [precise] [latency]
 """
 
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hilkit.evolve.floor import mean_floor
 from hilkit.evolve.lqg import design_lqg
 from hilkit.evolve.plan import Plan
 from hilkit.evolve.run import evolve
@@ -52,17 +53,18 @@ def searches() -> None:
         "`--conditions rough`": (ROUGH, Plan()),
     }
     evolve(TEMPEST, Plan(evaluations=1))  # loads the compiled code
-    header("options", "CPU seconds", "cost", "floor", "crashes", "LQG alone: cost", "LQG alone: ms")
+    header("options", "CPU seconds", "cost", "floor", "crashes", "LQG: cost", "LQG: ms")
     for options, (model, plan) in cases.items():
         began = time.process_time()
         evolution = evolve(model, plan, threads=1)
         evolved = time.process_time()
         seed = design_lqg(model)
         milliseconds = 1000 * (time.process_time() - evolved)
-        assert evolution.score and evolution.floor
-        costs = (-evolution.score.mean_return, evolution.floor)
+        # Winds differ more in cost than these policies do, so both fly the same episodes.
+        score, floor = evaluate(evolution.network, model), mean_floor(draw_episodes(model, 1000, 0))
+        costs = (f"{-score.mean_return:.1f}", f"{floor:.1f}")
         alone = (f"{-evaluate(seed, model).mean_return:,.1f}", f"{milliseconds:.0f}")
-        row(options, f"{evolved - began:.1f}", *(f"{c:.1f}" for c in costs), evolution.score.crashes, *alone)
+        row(options, f"{evolved - began:.1f}", *costs, score.crashes, *alone)
 
 
 def precise() -> None:

@@ -8,6 +8,7 @@ from hilkit.evolve.linear import linearise, regulator_model, riccati
 from hilkit.sim.conditions import BENCHMARK, ROUGH, draw_episodes, model_of
 from hilkit.sim.predict import parameter_vector, predict
 from hilkit.sim.vehicle import TEMPEST
+from tools.least_excess import start_up
 
 
 def test_floor_matches_the_reference_in_100_winds(data):
@@ -47,6 +48,21 @@ def test_the_linear_model_predicts_small_motions_of_the_physics(seed):
         state = transition @ state + control @ nudge
     motion = flown[-1] - observations[-1]
     assert np.abs(state[:12] - motion).max() < 2e-3 * np.abs(motion).max()
+
+
+def test_the_least_start_up_agrees_with_the_regulators_in_light_wind():
+    winds = np.array([[1.0, -2.0], [-2.0, -0.5]])
+    episodes = draw_episodes(TEMPEST, 2, 0)
+    episodes["wind_u"], episodes["wind_v"] = winds.T
+    linear = linearise(episodes)
+    transition, control, _ = regulator_model(linear)
+    weights = np.diag([1.0] * 12 + [0] * 6)
+    ahead = riccati(transition, control, weights, 1e-7 * np.eye(4))[0] - weights
+    level = -linear.trim[:, :12]
+    expected = np.einsum("ni,nij,nj", level, ahead[:, :12, :12], level) / len(winds)
+    assert start_up(winds, told=True) == pytest.approx(expected, rel=0.06)
+    assert start_up(winds[:1], told=False) == pytest.approx(start_up(winds[:1], told=True))
+    assert start_up(winds, told=False) > 1.1 * expected
 
 
 def test_riccati_agrees_with_scipy():
