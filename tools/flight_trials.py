@@ -120,10 +120,8 @@ def quiet(count: int, seed: int) -> None:
     for policy, episodes in cases:
         results = run_trials(episodes, _setup(policy.name))
         unguarded = rollout(policy.network, episodes).crashed.sum()
-        latency = f"{1000 * episodes['latency'].max():.0f} ms"
-        click.echo(
-            f"{policy.name}, up to {latency}, {len(episodes)} flights: {_tally(results)}; {unguarded} crashes unguarded"
-        )
+        case = f"{policy.name}, up to {1000 * episodes['latency'].max():.0f} ms, {len(episodes)} flights"
+        click.echo(f"{case}: {_tally(results)}; {unguarded} crashes unguarded")
 
 
 STUDIES: dict[str, Callable[[int, int], None]] = {

@@ -19,13 +19,9 @@ from hilkit.files import check_writable, unused_path
 from hilkit.mavlink.options import LinkOptions
 
 if TYPE_CHECKING:
-    from hilkit.flight.pilot import Setup
     from hilkit.flight.session import FlightSummary
-    from hilkit.sim.vehicle import VehicleModel
 
 _SIMULATED_DURATION = 60.0  # s
-_LINK_FENCE = 5.0  # m
-_TRUTH_ONLY = ("wind", "latency", "wind_step", "wind_wave", "lift_loss")
 
 
 def _choice(*names: str) -> click.Choice[str]:
@@ -47,9 +43,7 @@ def _choice(*names: str) -> click.Choice[str]:
 @click.option(
     "--policy", metavar="NAME|FILE|DIR", help="robust by default. A folder is a library to select from."
 )
-@click.option(
-    "--fallback", default="robust", metavar="NAME|FILE", show_default=True, help="The guard's policy."
-)
+@click.option("--fallback", metavar="NAME|FILE", help="The guard's policy; robust by default.")
 @click.option(
     "--adapt",
     type=_choice("off", "select", "wind", "complete", "eant"),
@@ -95,18 +89,20 @@ def command(sim: bool, link: LinkOptions | None, as_json: bool, **given: Any) ->
 
 
 def _fly(link: LinkOptions | None, given: dict[str, Any], as_json: bool, stack: ExitStack) -> "FlightSummary":
+    from hilkit.cli.fly_setup import check_fallback, on_board_setup, simulated_truth
     from hilkit.cli.fly_view import FlightView
+    from hilkit.flight.loop import load_kernels
     from hilkit.flight.session import FlightOptions, fly, new_log_path
     from hilkit.flight.simulated import SimulatedVehicle
     from hilkit.sim.vehicle import TEMPEST
     from hilkit.sim.vehicle_file import load_vehicle, vehicle_document
 
     model = load_vehicle(given["vehicle"]) if given["vehicle"] else None
-    truth = _truth(model, given) if link is None or link.hil else None
-    for name in (*_TRUTH_ONLY, *(["conditions"] if given["conditions"] == "rough" else [])):
-        if truth is None and given[name] is not None:
-            raise InputError(f"--{name.replace('_', '-')} sets the simulator, so it needs --sim or --hil")
-    setup = _setup(link, model if truth is None else None, given, stack)
+    truth = simulated_truth(link, model, given)
+    setup = on_board_setup(link, model if truth is None else None, given, stack)
+    if truth is not None:
+        check_fallback(setup, truth, given)
+    load_kernels(setup)  # while Ctrl-C can still interrupt compiling
     if given["log"]:
         check_writable(given["log"])
     log: Path = given["log"] or new_log_path()
@@ -147,79 +143,17 @@ def _remove_if_empty(path: Path) -> None:
         path.unlink()
 
 
-def _truth(model: "VehicleModel | None", given: dict[str, Any]) -> "VehicleModel":
-    from hilkit.sim.conditions import choose_conditions
-    from hilkit.sim.vehicle import TEMPEST
-
-    truth = choose_conditions(given["conditions"], model or TEMPEST, given["wind"], given["latency"])
-    if given["wind_step"]:
-        time, u, v = given["wind_step"]
-        truth = truth.fixing(wind_step_time=time, wind_u_step=u - truth.wind_u, wind_v_step=v - truth.wind_v)
-    if given["wind_wave"]:
-        u, v, hertz = given["wind_wave"]
-        truth = truth.fixing(
-            wind_u_amplitude=u, wind_v_amplitude=v, wind_u_frequency=hertz, wind_v_frequency=hertz
-        )
-    if given["lift_loss"]:
-        truth = truth.fixing(lift_loss_time=given["lift_loss"][0], lift_loss=given["lift_loss"][1])
-    return truth
-
-
-def _setup(
-    link: LinkOptions | None, prior: "VehicleModel | None", given: dict[str, Any], stack: ExitStack
-) -> "Setup":
-    from hilkit.flight.adapt import DEFAULT_IN_SIMULATION, Adaptation
-    from hilkit.flight.guard import DEFAULT_FENCE
-    from hilkit.flight.inbox import Inbox, Watching
-    from hilkit.flight.pilot import Setup
-    from hilkit.flight.select import load_library
-    from hilkit.identify.excitation import DEFAULT_SIZE
-    from hilkit.policy.policy import load_policy, shipped_names
-    from hilkit.sim.vehicle import TEMPEST
-
-    named = given["policy"]
-    is_library = bool(named) and named not in shipped_names() and Path(named).is_dir()
-    usual = DEFAULT_IN_SIMULATION if link is None and named is None else "off"
-    adapt = given["adapt"] = given["adapt"] or ("select" if is_library else usual)
-    needs = {
-        "--policy DIR": (is_library, ("select",)),
-        "--one-shot": (given["one_shot"], ("wind", "complete")),
-        "--population": (given["population"], ("eant",)),
-    }
-    needs |= {
-        f"--{name.replace('_', '-')}": (given[name], ("select",)) for name in ("select_by", "trial_seconds")
-    }
-    for option, (used, strategies) in needs.items():
-        if used and adapt not in strategies:
-            raise InputError(f"{option} needs --adapt {' or '.join(strategies)}")
-
-    fallback = load_policy(given["fallback"])
-    policy = fallback if named is None or is_library else load_policy(named)
-    if adapt == "eant":
-        _ = policy.network  # refuses, before the flight, a graph that no correction can be joined to
-    settings = ("one_shot", "select_by", "trial_seconds", "population")
-    chosen = {name: given[name] for name in settings if given[name]}
-    library = load_library(Path(named)) if is_library else ()
-    strategy = Adaptation(adapt, on_link=link is not None, library=library, **chosen).strategy()
-    if given["watch"]:
-        strategy = Watching(stack.enter_context(closing(Inbox(given["watch"]))), strategy)
-    size = DEFAULT_SIZE * bool(given["excite"]) if given["excite_size"] is None else given["excite_size"]
-    fence = given["fence"] or (DEFAULT_FENCE if link is None else _LINK_FENCE)
-    return Setup(
-        policy, fallback, strategy, prior or TEMPEST, given["excite"] or "noise", size, fence, given["seed"]
-    )
-
-
 def _summary_text(summary: "FlightSummary", seed: int) -> str:
     (u, v), (u_sd, v_sd) = summary.wind.wind, summary.wind.deviation
     cost = -summary.total_return / max(summary.steps, 1)
+    times = summary.interventions
     swaps = ", ".join(f"{swap.policy} at {swap.time:.1f} s" for swap in summary.swaps)
     rows = {
         "Flight": f"{summary.ending.reason} after {summary.steps / 10:g} s in control (seed {seed})",
         "Return": f"{summary.total_return:.1f}, a cost of {cost:.4f} a step",
         "Wind": f"{u:.2f} +-{2 * u_sd:.2f}, {v:.2f} +-{2 * v_sd:.2f} m/s (95%)",
         "Policy": summary.policy + (f"; swaps: {swaps}" if swaps else ""),
-        "Guard": f"stepped in {summary.interventions} times" if summary.interventions else "never stepped in",
+        "Guard": {0: "never stepped in", 1: "stepped in once"}.get(times, f"stepped in {times} times"),
         "Ticks": f"99% within {summary.tick_ms_p99:.2f} ms; {summary.missed_deadlines} deadlines missed",
         "Log": str(summary.log) + (f", with policies and models in {summary.files}" if summary.files else ""),
         "Trouble": "; ".join(summary.problems),

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -26,9 +27,12 @@ def _plain(value: Any) -> Any:
 
 def finish(text: str, result: Mapping[str, Any], as_json: bool) -> None:
     """Print a command's result as text or, with the text on standard error, as one JSON object."""
-    click.echo(text, err=as_json)
-    if as_json:
-        click.echo(json.dumps(_plain(result), default=str))
+    try:
+        click.echo(text, err=as_json)
+        if as_json:
+            click.echo(json.dumps(_plain(result), default=str))
+    except BrokenPipeError:  # the reader has had enough, as `head` does, which is no failure of the job
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def note(text: str) -> None:

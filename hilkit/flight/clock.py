@@ -3,6 +3,7 @@
 import math
 import time
 from collections import Counter
+from collections.abc import Callable
 
 from hilkit.state import PERIOD
 
@@ -19,11 +20,12 @@ class Clock:
         self._began = 0.0
         self._durations: Counter[int] = Counter()
 
-    def wait(self) -> None:
+    def wait(self, stopped: Callable[[], bool] = lambda: False) -> None:
         """Sleep until the next tick is due. A late tick does not move the later ones."""
         if self.interval:
             self._due = time.perf_counter() if self._due is None else self._due + self.interval
-            time.sleep(max(self._due - time.perf_counter(), 0.0))
+            while (left := self._due - time.perf_counter()) > 0 and not stopped():
+                time.sleep(min(left, PERIOD))
 
     def begin(self) -> float:
         """Start timing a tick. Returns how late it is, in s."""
@@ -33,11 +35,13 @@ class Clock:
     def elapsed(self) -> float:
         return time.perf_counter() - self._began
 
-    def end(self, allowed: float) -> None:
-        """Stop timing a tick that had `allowed` seconds."""
-        now = time.perf_counter()
-        self._durations[math.ceil(_BINS_A_DOUBLING * math.log2(max(now - self._began, 1e-9)))] += 1
-        self.missed += now > (self._began if self._due is None else self._due) + allowed
+    def end(self) -> None:
+        """Stop timing a tick."""
+        self._durations[math.ceil(_BINS_A_DOUBLING * math.log2(max(self.elapsed(), 1e-9)))] += 1
+
+    def judge(self, allowed: float) -> None:
+        """Count a miss if the tick, with the work that followed it, has overrun `allowed` seconds."""
+        self.missed += time.perf_counter() > (self._began if self._due is None else self._due) + allowed
 
     def percentile(self, share: float) -> float:
         """The duration in s that this share of ticks stayed within."""

@@ -3,7 +3,7 @@
 import itertools
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -47,6 +47,7 @@ class FlightCrew:
         self.swaps: list[Swap] = []
         self.unread: deque[Event] = deque(maxlen=_UNREAD_EVENTS)  # for the display to take
         self._learner: Learner | None = None
+        self._loader = ThreadPoolExecutor(1, "hilkit loader")
         self._indices, self._models = itertools.count(), itertools.count(1)
         self._watched: list[WatchedSeat] = []
         self._problems: set[str] = set()
@@ -58,6 +59,11 @@ class FlightCrew:
         if isinstance(seat, WatchedSeat):
             self._watched.append(seat)
         return seat
+
+    def prepare(self, policy: Policy) -> Future[Seat]:
+        if self.simulated_delays:
+            return run_here(self.seat, policy, policy.name)
+        return self._loader.submit(self.seat, policy, policy.name)
 
     def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         if self.simulated_delays:
@@ -101,6 +107,7 @@ class FlightCrew:
                 self.event("disk", writer.problem)
 
     def close(self) -> None:
+        self._loader.shutdown()
         for part in (*self._watched, self._learner, self.log, self.archive):
             if part:
                 part.close()

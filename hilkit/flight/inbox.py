@@ -10,7 +10,7 @@ from hilkit.errors import InputError
 from hilkit.flight.pilot import NEVER, Pilot, Steps, Strategy
 from hilkit.flight.select import is_policy_file
 from hilkit.flight.supervision import beside
-from hilkit.flight.swap import TEST_VEHICLES, Candidate, bring_in, vet
+from hilkit.flight.swap import SHADOW_STEPS, TEST_VEHICLES, Candidate, bring_in, vet
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy, load_policy
 from hilkit.state import Array
@@ -66,11 +66,13 @@ class Watching:
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
         work = self.strategy(pilot) if self.strategy else pilot.wait(NEVER)
+        pause = 0
         while True:
-            candidate = yield from beside(pilot, work, self._next_candidate(pilot))
-            work = self._fly(pilot, candidate)
+            candidate = yield from beside(pilot, work, self._next_candidate(pilot, pause))
+            work, pause = self._fly(pilot, candidate), 2 * SHADOW_STEPS  # so that it gets to fly
 
-    def _next_candidate(self, pilot: Pilot) -> Steps[Candidate]:
+    def _next_candidate(self, pilot: Pilot, pause: int) -> Steps[Candidate]:
+        yield from pilot.wait(pause)
         candidate = None
         while candidate is None:
             yield from pilot.wait(_POLL_STEPS)

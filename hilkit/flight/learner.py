@@ -69,7 +69,7 @@ class Learner:
         for future, message in iter(self._jobs.get, None):
             try:
                 result, error = self._ask(message)
-            except (OSError, EOFError, pickle.UnpicklingError):
+            except Exception:  # a broken pipe, or an answer cut short
                 result, error = None, RunError("the learner died; the next job starts a new one")
                 with self._starting:
                     self._stop()

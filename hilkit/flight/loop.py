@@ -10,7 +10,7 @@ import numpy as np
 
 from hilkit.flight.clock import Clock
 from hilkit.flight.crew import FlightCrew
-from hilkit.flight.pilot import Pilot
+from hilkit.flight.pilot import Pilot, Setup
 from hilkit.flight.seats import OnnxSeat
 from hilkit.flight.tick import choose, learn
 from hilkit.flight.vehicle import Ending, Reading, Vehicle
@@ -20,6 +20,13 @@ from hilkit.state import CRASH_STEP_COST, EPISODE_STEPS, PERIOD, Array
 
 _ESTIMATE_TICKS = 10  # between estimates in the log
 _UNKNOWN, _NOTHING = np.full(4, math.nan), np.zeros(4)
+
+
+def load_kernels(setup: Setup) -> None:
+    """Run the compiled tick on a spare pilot, so that the first real tick does not wait for it."""
+    spare = Pilot(replace(setup, policy=setup.fallback), FlightCrew(simulated_delays=True))
+    choose(spare.board, np.zeros(12), np.full((3, 4), math.nan), spare.fallback.state, 0)
+    learn(spare.board, np.zeros(12), np.zeros(4), True)
 
 
 class FlightLoop:
@@ -36,14 +43,7 @@ class FlightLoop:
         self._actions = np.full((3, 4), math.nan)
         self._last_action = pilot.now["sent"][:4]
         self._command, self._excitation = pilot.now["command"], pilot.now["excitation"]
-        self._load_kernels()
-
-    def _load_kernels(self) -> None:
-        """Run the compiled tick on a spare pilot, so that the first real tick does not wait for it."""
-        setup = self.pilot.setup
-        spare = Pilot(replace(setup, policy=setup.fallback), FlightCrew(simulated_delays=True))
-        choose(spare.board, np.zeros(12), self._actions, spare.fallback.state, 0)
-        learn(spare.board, np.zeros(12), np.zeros(4), True)
+        load_kernels(pilot.setup)
 
     @property
     def wind(self) -> WindEstimate:
@@ -73,7 +73,7 @@ class FlightLoop:
 
     def _fly(self, steps: float, stop: threading.Event, between: Callable[["FlightLoop"], None]) -> Ending:
         while True:
-            self.clock.wait()
+            self.clock.wait(stop.is_set)
             self.vehicle.wait()
             lateness = self.clock.begin()
             reading = self.vehicle.observe()
@@ -88,9 +88,10 @@ class FlightLoop:
             if stop.is_set():
                 return Ending("interrupted")
             self._tick(reading, reward, lateness)
-            self.clock.end(self._allowed)
+            self.clock.end()
             self._after_tick(reading)
             between(self)
+            self.clock.judge(self._allowed)
 
     def _tick(self, reading: Reading, reward: float, lateness: float) -> None:
         pilot, before = self.pilot, self.record

@@ -34,8 +34,8 @@ def evolve_candidate(
     """The learner's job: evolve on some of the vehicles, and test on the others."""
     evolution = evolve(model, plan, vehicles=vehicles[TEST_VEHICLES:], threads=1)
     tested = vet(Policy.from_network(evolution.network, name), incumbent, vehicles[:TEST_VEHICLES])
-    latency = float(vehicles["latency"][:TEST_VEHICLES].max())
-    passed = Passed(model.name, latency, TEST_VEHICLES, -tested.cost * EPISODE_STEPS)
+    latencies = vehicles["latency"][:TEST_VEHICLES].tolist()
+    passed = Passed(model.name, max(latencies), TEST_VEHICLES, -tested.cost * EPISODE_STEPS, min(latencies))
     info = PolicyInfo(f"{evolution.method}, in flight", (passed,))
     return replace(tested, policy=Policy.from_network(evolution.network, name, info))
 

@@ -4,6 +4,7 @@ A strategy is a generator function of the pilot. It gives orders between ticks, 
 pass, or fewer if the guard steps in. The flight loop and mass trials drive the same pilot.
 """
 
+import math
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -49,6 +50,9 @@ class Crew(Protocol):
 
     def seat(self, policy: Policy | Network, name: str) -> Seat: ...
 
+    def prepare(self, policy: Policy) -> Future[Seat]:
+        """As `seat`, away from the loop, since a large file takes a while to load and warm."""
+
     def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]: ...
 
     def event(self, kind: str, text: str, **numbers: float) -> None: ...
@@ -86,6 +90,14 @@ class Stretch:
         return -reward(self.observations)
 
 
+@dataclass
+class TrackRecord:
+    """What supervision remembers, also across hand-overs."""
+
+    yardstick: float = math.inf  # how unsteadily the first policy hovers
+    strikes: int = 0  # mishaps of learned policies
+
+
 class Pilot:
     def __init__(self, setup: Setup, crew: Crew) -> None:
         make_excitation(setup.excitation, setup.excitation_size)  # refuses a size that is too large
@@ -103,6 +115,7 @@ class Pilot:
         self.active = self._first = crew.seat(setup.policy, setup.policy.name)
         self.standby: Seat | None = None
         self.swaps = 0  # of every kind
+        self.record = TrackRecord()
         self.status = ""  # a line for the live view, on what the strategy is doing
         self.wake = NEVER  # the step at which the strategy goes on
         self._plan: Steps[None] | None = None
@@ -113,6 +126,8 @@ class Pilot:
     def take_over(self) -> None:
         """Start afresh on the first policy, as at each hand-over. The fits carry on."""
         self.stand_down()
+        if self.active is not self._first:
+            self.event("link", f"{self._first.name} flies again, as after every hand-over")
         self.active, self.standby = self._first, None
         self.active.state[:] = self.fallback.state[:] = 0
         self.now["sent"] = HOVER_ACTION * REMEMBERED_ACTIONS
@@ -177,11 +192,20 @@ class Pilot:
     def shadow(self, policy: Policy | Network, name: str, carry: bool = False) -> None:
         """Run a policy beside the active one, from zero state, or with `carry` from the active one's as far
         as both have states. It replaces the standby."""
-        seat = self.crew.seat(policy, name)
+        self._seat_standby(self.crew.seat(policy, name), carry)
+
+    def load_into_shadow(self, policy: Policy) -> Steps[None]:
+        """As `shadow`, for a file of any size."""
+        loading = self.crew.prepare(policy)
+        while not loading.done():
+            yield 1
+        self._seat_standby(loading.result(), carry=False)
+
+    def _seat_standby(self, seat: Seat, carry: bool) -> None:
         shared = min(len(seat.state), len(self.active.state)) if carry else 0
         seat.state[:shared] = self.active.state[:shared]
         self.standby, self.now["fade"] = seat, 0.0
-        self.crew.took_seat("shadow", seat, name, step=self.step, carry=carry)
+        self.crew.took_seat("shadow", seat, seat.name, step=self.step, carry=carry)
 
     def swap(self, kind: str = "swap", text: str = "", fade: int = FADE_STEPS) -> None:
         """Exchange the active policy and the standby, blending their commands over `fade` ticks.
@@ -197,6 +221,12 @@ class Pilot:
         self.now["hold_steps"] = 0
         self.now["hold_until"] = min(self.now["hold_until"], self.step + 20)
         self.crew.took_seat(kind, self.active, text or self.active.name, step=self.step, fade=fade)
+
+    def dismiss(self) -> Steps[None]:
+        """Stop running the standby, once its share of the command has faded."""
+        while self.now["fade"] > 0:
+            yield 1
+        self.standby = None
 
     def recent(self, ticks: int) -> Stretch:
         """The last ticks in control, as far as memory reaches."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hilkit.errors import InputError
 from hilkit.flight.pilot import Pilot, Steps
-from hilkit.flight.supervision import supervised
+from hilkit.flight.supervision import mishap, retire, supervised, take_measure
 from hilkit.flight.swap import SETTLING_STEPS, TEST_VEHICLES, Candidate, bring_in, hand_to, settled_cost
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy, load_policy
@@ -61,7 +61,9 @@ class SelectByTrial:
     trial_steps: int = 150
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
+        start = pilot.step
         predicted = yield from _predict(pilot, self.library)
+        take_measure(pilot, start)
         costs = {}
         for index, policy in enumerate(self.library):
             if predicted[index] == math.inf:
@@ -78,7 +80,10 @@ class SelectByTrial:
                 pilot.event("candidate", f"{policy.name} cost {costs[index]:.3g} a step", cost=costs[index])
         if costs and (best := self.library[min(costs, key=costs.__getitem__)]) is not pilot.active.policy:
             yield from hand_to(pilot, best, text=f"{best.name} did best")
+        yield from pilot.dismiss()
         pilot.status = f"chose {pilot.active.name}"
+        yield from retire(pilot, (yield from mishap(pilot)))
+        pilot.status = ""
 
 
 @dataclass(frozen=True)

@@ -41,9 +41,15 @@ def _unsteadiness(pilot: Pilot, ticks: int) -> Array:
     return np.square(pilot.recent(ticks).observations[:, :9]).sum(axis=1)
 
 
-def _mishap(pilot: Pilot) -> Steps[str]:
+def take_measure(pilot: Pilot, since: int) -> None:
+    """If the first policy is flying, as it has been since a step, note how steadily."""
+    ticks = min(pilot.step - since - _START_STEPS, 2 * _WINDOW_STEPS)
+    if pilot.active.policy is pilot.setup.policy and ticks >= _START_STEPS // 2:
+        pilot.record.yardstick = _unsteadiness(pilot, ticks).mean()
+
+
+def mishap(pilot: Pilot) -> Steps[str]:
     """Return why, once a policy that was swapped in has shown itself worse than the first one."""
-    start, yardstick = pilot.step + _START_STEPS, np.inf
     flying, since, interrupted = pilot.active, pilot.step, -NEVER
     while True:
         interventions = pilot.interventions
@@ -51,28 +57,35 @@ def _mishap(pilot: Pilot) -> Steps[str]:
         if pilot.active is not flying:
             flying, since, interrupted = pilot.active, pilot.step, -NEVER
         if flying.policy is pilot.setup.policy:
-            if (ticks := min(pilot.step - max(start, since), 2 * _WINDOW_STEPS)) >= _START_STEPS:
-                yardstick = _unsteadiness(pilot, ticks).mean()
+            take_measure(pilot, since)
         elif pilot.interventions > interventions:
             if pilot.step - interrupted < _RELAPSE_STEPS:
                 return f"the guard keeps interrupting {flying.name}"
             interrupted = pilot.step
         elif pilot.step - since >= _WINDOW_STEPS:
-            if np.median(_unsteadiness(pilot, _WINDOW_STEPS)) > _WORSE * yardstick:
+            unsteadiness = np.median(_unsteadiness(pilot, _WINDOW_STEPS))
+            if unsteadiness > _WORSE * pilot.record.yardstick:
                 return f"{flying.name} hovers worse"
 
 
+def retire(pilot: Pilot, reason: str) -> Steps[None]:
+    """Go back to the first policy."""
+    first = pilot.setup.policy
+    yield from hand_to(pilot, first, "rollback", f"back to {first.name}: {reason}")
+    yield from pilot.dismiss()
+
+
 def supervised(pilot: Pilot, learn: Callable[[int], Steps[None]]) -> Steps[None]:
-    """Run `learn(strikes)`. After a mishap, go back to the first policy and start again with one more strike.
+    """Run `learn(strikes)`. After a mishap, retire its policy and start again with one more strike.
 
     A policy that suits its model can still oscillate on a vehicle that the model does not describe. That
     also spoils the fit, so the strategy itself may never find a way out.
     """
-    first, strikes = pilot.setup.policy, 0
-    while strikes < MOST_STRIKES:
+    record = pilot.record
+    while record.strikes < MOST_STRIKES:
         start = pilot.step
-        reason = yield from beside(pilot, learn(strikes), _mishap(pilot))
-        strikes = 1 if pilot.step - start > _FORGIVING_STEPS else strikes + 1
-        yield from hand_to(pilot, first, "rollback", f"back to {first.name}: {reason}")
+        reason = yield from beside(pilot, learn(record.strikes), mishap(pilot))
+        record.strikes = 1 if pilot.step - start > _FORGIVING_STEPS else record.strikes + 1
+        yield from retire(pilot, reason)
     pilot.status = "learning has stopped: the model does not describe this vehicle"
     pilot.event("learner", pilot.status)

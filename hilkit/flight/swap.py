@@ -19,7 +19,7 @@ TEST_STEPS = 600
 SETTLING_STEPS = 20  # after a swap, before costs count
 
 _START_STEPS = 100  # of a test, which a policy that has settled in shadow is spared
-_SHADOW_STEPS = 20
+SHADOW_STEPS = 20
 _PROBATION_STEPS, _REVIEW_STEPS = 300, 50
 _WEATHER = 6.0  # gusts alone rarely raise the mean cost of n steps by a share of this over √n
 
@@ -64,8 +64,8 @@ def noise_cost(model: VehicleModel) -> float:
 def hand_to(pilot: Pilot, policy: Policy, kind: str = "swap", text: str = "") -> Steps[None]:
     """Let a policy settle in shadow and take over."""
     pilot.status = f"{policy.name} is settling in shadow"
-    pilot.shadow(policy, policy.name)
-    yield from pilot.wait(_SHADOW_STEPS)
+    yield from pilot.load_into_shadow(policy)
+    yield from pilot.wait(SHADOW_STEPS)
     pilot.swap(kind, text)
 
 
@@ -79,20 +79,25 @@ def bring_in(pilot: Pilot, candidate: Candidate, named: bool = False) -> Steps[f
     gain = f"{candidate.cost:.3g} a step where {old} has {candidate.incumbent_cost:.3g}"
     yield from hand_to(pilot, candidate.policy, text=f"{name} takes over, with a predicted cost of {gain}")
     pilot.status = f"{name} is on probation"
+    cost, complaint = yield from _probation(pilot, math.inf if named else candidate.incumbent_cost)
+    if complaint:
+        pilot.swap("rollback", f"back to {old}: {name} {complaint}")
+    yield from pilot.dismiss()
+    return cost
+
+
+def _probation(pilot: Pilot, allowed: float) -> Steps[tuple[float | None, str]]:
+    """The active policy's cost a step, or None with a complaint if it has failed."""
     noise, changes = noise_cost(pilot.estimator.estimate.model), pilot.estimator.changes
-    start, interventions, cost = pilot.step + SETTLING_STEPS, pilot.interventions, math.nan
+    start, interventions, cost = pilot.step + SETTLING_STEPS, pilot.interventions, None
     for steps in range(_REVIEW_STEPS, _PROBATION_STEPS + 1, _REVIEW_STEPS):
         while pilot.step < start + steps:
             yield min(start + steps - pilot.step, 10)
             if pilot.interventions > interventions:
-                pilot.swap("rollback", f"back to {old}: the guard interrupted {name}")
-                return None
-            if pilot.estimator.changes > changes:
-                return None
+                return None, "was interrupted by the guard"
+            if pilot.estimator.changes > changes and allowed < math.inf:
+                return None, ""  # the prediction no longer holds; the strategy learns again, supervised
         cost = float(pilot.recent(steps).costs.mean()) - noise
-        if not named and cost + noise > (candidate.incumbent_cost + noise) * (
-            1 + _WEATHER / math.sqrt(steps)
-        ):
-            pilot.swap("rollback", f"back to {old}: {name} cost {cost:.3g} a step")
-            return None
-    return cost
+        if cost + noise > (allowed + noise) * (1 + _WEATHER / math.sqrt(steps)):
+            return None, f"cost {cost:.3g} a step"
+    return cost, ""

@@ -54,6 +54,9 @@ class TrialCrew:
     def seat(self, policy: Policy | Network, name: str) -> Seat:
         return KernelSeat(policy, name)
 
+    def prepare(self, policy: Policy) -> Future[Seat]:
+        return run_here(self.seat, policy, policy.name)
+
     def submit(self, job: Callable[..., Result], *arguments: Any) -> Future[Result]:
         return run_here(job, *arguments)
 

@@ -71,7 +71,9 @@ def _run_blocks(topology: Topology, weights: Array, values: Array) -> None:
 def forward(network: Network, inputs: ArrayLike, state: ArrayLike | None = None) -> tuple[Array, Array]:
     """One step in float32: unclipped outputs [N, outputs] and the next state [N, states]."""
     topology = network.topology
-    table = np.asarray(inputs, np.float32).reshape(-1, topology.inputs)
+    table = np.atleast_2d(np.asarray(inputs, np.float32))
+    if table.shape[1:] != (topology.inputs,):
+        raise ValueError(f"the network takes inputs [N, {topology.inputs}], not {list(table.shape)}")
     if state is not None:
         table = np.hstack([table, np.asarray(state, np.float32).reshape(len(table), topology.states)])
     given = to_blocks(table, np.float32)

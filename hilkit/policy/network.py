@@ -70,6 +70,10 @@ class Network:
     topology: Topology
     weights: Array  # [links], float32
 
+    def __post_init__(self) -> None:
+        if self.weights.shape != self.topology.sources.shape:  # compiled code would read past the end
+            raise ValueError(f"the topology has {len(self.topology.sources)} links, not {self.weights.shape}")
+
     def with_weights(self, weights: ArrayLike) -> Self:
         return replace(self, weights=np.array(weights, np.float32).reshape(self.weights.shape))
 

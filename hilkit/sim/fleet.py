@@ -18,7 +18,7 @@ from hilkit.kernel.lanes import (
 from hilkit.kernel.random import GENERATOR_ROWS
 from hilkit.kernel.vectors import load3, store3
 from hilkit.policy.forward import value_blocks
-from hilkit.policy.network import POLICY_INPUTS, Network, Topology
+from hilkit.policy.network import FIRST_INPUT, POLICY_INPUTS, Network, Topology
 from hilkit.sim import rows
 from hilkit.sim.conditions import EPISODE
 from hilkit.sim.physics import load4
@@ -140,6 +140,8 @@ class Fleet:
         if len(chosen) != len(episodes):
             raise ValueError("there must be one episode for each index")
         _start(self.blocks, chosen, parameter_table(episodes), episodes["seed"].copy(), self.horizon)
+        if self._memory is not None:
+            self._memory[1][chosen // LANES, FIRST_INPUT:, chosen % LANES] = 0
         self._results = None
 
     def set(self, name: str, values: ArrayLike) -> None:

@@ -15,7 +15,7 @@ from hilkit.sim.physics import (
     store_body,
     substep,
 )
-from hilkit.sim.rows import GUSTS, LATENCY
+from hilkit.sim.rows import BODY, GUSTS, LATENCY
 from hilkit.sim.step import (
     blow_gusts,
     gust_draws,
@@ -68,6 +68,9 @@ def predict(parameters: Array, observations: Array, actions: Array, period: floa
     The prediction starts afresh from the measured observation on every `horizon`-th row, so a horizon of 1
     gives one-step predictions. Row 0 is as measured.
     """
+    shapes = (len(parameters), observations.shape[1], actions.shape[1])
+    if shapes != (BODY, 12, 4) or len(actions) < len(observations) - 1 or horizon < 1:
+        raise ValueError("predict takes a parameter vector, observations [N, 12] and actions [N, 4]")
     predicted = observations.copy()
     substeps = max(round(period / SUBSTEP), 1)
     dt = period / substeps

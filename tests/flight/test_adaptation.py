@@ -9,6 +9,7 @@ from hilkit.evolve.lqg import design_lqg
 from hilkit.flight.inbox import Inbox, Watching
 from hilkit.flight.model_based import ModelBased
 from hilkit.flight.pilot import Setup
+from hilkit.flight.select import SelectByTrial
 from hilkit.flight.session import FlightOptions, fly
 from hilkit.flight.simulated import SimulatedVehicle
 from hilkit.flight.supervision import supervised
@@ -168,3 +169,29 @@ def test_caution_buys_tolerance_of_latency_that_the_fit_did_not_show():
         for caution in (0, 1)
     )
     assert careful < min(bold, settled_cost(ROBUST, episodes))
+
+
+def test_a_change_does_not_end_the_probation_of_a_dropped_file():
+    trial = Trial(draw_episodes(WINDY, 1, 0), Setup(ROBUST, ROBUST, _offering(PRECISE, named=True)), 500)
+    trial.fly(150)
+    trial.fleet.set("latency", 0.1)
+    trial.fly()
+    assert len(steps_of(trial, "rollback")) == 1
+    assert (trial.pilot.active.policy, trial.pilot.standby) == (ROBUST, None)
+
+
+def test_select_gives_up_a_library_that_is_worse_than_the_first_policy():
+    trial = flown(WINDY, SelectByTrial((BASELINE,)), 700)
+    assert len(steps_of(trial, "swap")) == len(steps_of(trial, "rollback")) == 1
+    assert trial.pilot.active.policy is ROBUST
+
+
+def test_files_dropped_together_each_get_their_turn(tmp_path):
+    with closing(Inbox(tmp_path)) as inbox:
+        for name in "ab":
+            PRECISE.save(tmp_path / f"{name}.onnx")
+        eventually(lambda: inbox.arrivals.qsize() == 2)
+        summary = fly(
+            SimulatedVehicle.of(WINDY, 0), Setup(ROBUST, ROBUST, Watching(inbox, None)), FlightOptions(12)
+        )
+    assert [swap.policy for swap in summary.swaps] == ["a", "b"]

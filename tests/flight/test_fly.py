@@ -73,7 +73,7 @@ def test_someone_elses_graph_flies_and_is_evaluated(hilkit, tmp_path):
     body = "a = MatMul(obs, gains) b = Sin(a) action = Add(b, trim)"  # the baseline, but for the sine
     (tmp_path / "theirs.onnx").write_bytes(onnx_file(body, gains=gains, trim=np.array([0.02, 0, 0, 0.23])))
     for command, key in (
-        (FAST + ("--policy",), "return"),
+        ((*FAST, "--policy"), "return"),
         (("evaluate", "--json", "--episodes", 2), "mean_return"),
     ):
         theirs, ours = (
@@ -96,6 +96,7 @@ def test_someone_elses_graph_flies_and_is_evaluated(hilkit, tmp_path):
         (["--policy", "."], "0 ONNX files"),
         (["--adapt", "off", "--one-shot"], "--one-shot needs"),
         (["--log", "."], "folder"),
+        (["--fallback", "precise", "--latency", "200"], "precise crashes"),
         (["--mavlink", "udpin:127.0.0.1:14540"], "either --sim"),
     ],
 )
@@ -122,8 +123,9 @@ def test_deadlines_are_absolute_and_a_late_tick_is_counted(monkeypatch):
         paced.begin()
         starts.append(now[0] - 100)
         now[0] += work
-        paced.end(paced.interval)
-    assert starts == pytest.approx([0.001, 0.051, 0.112, 0.151, 0.201])
+        paced.end()
+        paced.judge(paced.interval)
+    assert starts == pytest.approx([0.0, 0.051, 0.111, 0.151, 0.201])
     assert paced.missed == 1
     assert (paced.percentile(0.5), paced.percentile(0.99)) == pytest.approx((0.002, 0.06), rel=0.02)
     assert clock.Clock(math.inf).interval == 0
@@ -160,3 +162,7 @@ def test_a_terminal_gets_the_live_view(tmp_path):
             summary = read_until(terminal, lambda line: line.startswith("Log"))
     assert "│" in screen and "robust" in screen
     assert ".ulg" in summary
+
+
+def test_naming_a_fallback_does_not_make_it_the_policy(hilkit):
+    assert hilkit(*FAST, "--fallback", "baseline", "--duration", 1, "--seed", 0).json["policy"] == "robust"

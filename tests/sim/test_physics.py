@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from hilkit.policy.baseline import baseline_network
+from hilkit.policy.forward import forward
+from hilkit.policy.network import Network
 from hilkit.policy.policy import load_policy
 from hilkit.sim.conditions import BENCHMARK, ROUGH, draw_episodes, model_of
 from hilkit.sim.fleet import Fleet
@@ -146,3 +148,23 @@ def test_leaving_the_height_limit_is_a_crash(latency):
         fleet.step([0, 0, 0, 0.26])
         heights.append(-fleet.truth[0, 5])
     assert heights[-2] <= 20 < heights[-1]
+
+
+def test_a_restarted_lane_forgets_the_policys_state():
+    network, episodes = load_policy("robust").network, draw_episodes(BENCHMARK, 2, 9)
+    fleet = Fleet(episodes)
+    fleet.fly(network, 50)
+    first = fleet.returns[1]
+    fleet.restart([1], episodes[1:])
+    fleet.fly(network, 50)
+    assert fleet.returns[1] == first
+
+
+def test_arrays_of_the_wrong_shape_never_reach_compiled_code():
+    network = baseline_network()
+    with pytest.raises(ValueError, match="actions"):
+        predict(parameter_vector(TEMPEST), np.zeros((50, 12)), np.zeros((5, 4)), 0.1, 1)
+    with pytest.raises(ValueError, match="links"):
+        Network(network.topology, network.weights[:3])
+    with pytest.raises(ValueError, match="inputs"):
+        forward(network, np.zeros((4, 12)))
