@@ -10,6 +10,7 @@ from hilkit.mavlink.codec import Frame
 from hilkit.mavlink.motion import Motion
 
 _REBOOT = 3.0  # s: a time stamp this far before the last is from another run of the clock
+_CLOCK_DRIFT = 0.002  # even in lockstep, ArduPilot rounds each step down to a microsecond
 _RATE_SAMPLES = 25
 # A change that the motion cannot explain is an estimator reset. Each is a floor, and a rate for the gap.
 _POSITION_JUMP = (0.3, 0.5)  # m
@@ -29,9 +30,9 @@ class Stream:
         self._stamps: deque[float] = deque(maxlen=_RATE_SAMPLES)
 
     def accept(self, stamp: float, values: tuple[float, ...], now: float) -> None:
+        self._offset = min(self._offset + _CLOCK_DRIFT * (stamp - self.stamp), now - stamp)
         self.stamp, self.values, self.arrived = stamp, values, now
         self._stamps.append(stamp)
-        self._offset = min(self._offset, now - stamp)
 
     def age(self, now: float) -> float:
         """Since the newest values were sent, if the vehicle's clock runs with ours."""
