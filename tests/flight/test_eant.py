@@ -8,6 +8,7 @@ import pytest
 
 from hilkit.evolve.eant.correction import BOUND, SIGNALS, TASK, corrected, no_correction
 from hilkit.evolve.eant.population import load_population, save_population
+from hilkit.evolve.eant.screening import Screen
 from hilkit.evolve.eant.variation import new_breeder
 from hilkit.flight.eant import eant_strategy
 from hilkit.flight.eant_breeding import breed
@@ -152,3 +153,11 @@ def test_a_population_that_cannot_fly_is_refused(hilkit):
     assert hilkit(*flight, "other.json").refused("lacks")
     assert hilkit(*flight, "absent.json").refused("cannot read the population file")
     assert hilkit("fly", "--sim", "--population", "car.json").refused("needs --adapt eant")
+
+
+def test_a_tuned_correction_does_not_lean_on_the_wind_that_it_was_tuned_in():
+    base, plain = load_policy("robust").network, no_correction()
+    vehicles = draw_episodes(WINDY.fixing(latency=0.1), 8, 0)
+    tuned = Screen(base, vehicles, np.random.default_rng(0)).tuned(plain, plain)
+    elsewhere = TEMPEST.fixing(wind_u=4.0, wind_v=-4.0, latency=0.1)
+    assert cost_of(corrected(base, tuned), elsewhere) < 1.1 * cost_of(base, elsewhere)
