@@ -1,15 +1,19 @@
 """The workers of an existing Dask cluster. Pieces and results travel as messages, so no disk is shared."""
 
 import pickle
+import queue
+import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from hilkit import __version__
 from hilkit.campaign.pieces import Arrays, Piece, perform
 from hilkit.errors import InputError, RunError
+from hilkit.flight.learner import run_here
 
 CONNECT_SECONDS = 10.0
 NO_WORKER_SECONDS = 60.0
@@ -49,28 +53,35 @@ def _mismatch(worker: str, version: str) -> RunError:
     return RunError(f"{worker} has {found}, and this is version {__version__}; install the same on both")
 
 
+def _connect(url: str) -> Any:
+    try:
+        from distributed import Client
+        from distributed.comm import get_address_host_port
+    except ImportError:
+        raise InputError("a cluster needs Dask: pip install 'hilkit[dask]'") from None
+    try:
+        host, port = get_address_host_port(url)
+    except (ValueError, NotImplementedError):
+        host, port = "", 0
+    if not host or not 0 < port < 65536:
+        raise InputError(f"{url!r} is not a Dask scheduler's address, such as tcp://127.0.0.1:8786")
+
+    # On a thread, since Dask waits for ever for a server that accepts the connection and says nothing.
+    outcomes: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
+    connect = partial(Client, url, timeout=CONNECT_SECONDS, set_as_default=False, name="hilkit")
+    threading.Thread(target=lambda: outcomes.put(run_here(connect)), daemon=True).start()
+    try:
+        return outcomes.get(timeout=2 * CONNECT_SECONDS).result()
+    except Exception as error:  # Dask raises many kinds, for sockets, TLS and versions
+        cause = str(error.__cause__ or error).rpartition(">: ")[2] or "no answer"
+        raise RunError(f"cannot reach a Dask scheduler at {url}: {cause}") from None
+
+
 class ClusterWorkers:
     def __init__(self, url: str) -> None:
-        try:
-            from distributed import Client
-            from distributed.comm import get_address_host_port
-        except ImportError:
-            raise InputError("a cluster needs Dask: pip install 'hilkit[dask]'") from None
-        try:
-            host, port = get_address_host_port(url)
-        except (ValueError, NotImplementedError):
-            host = port = None
-        if not host or not 0 < port < 65536:
-            raise InputError(f"{url!r} is not a Dask scheduler's address, such as tcp://127.0.0.1:8786")
-        self._url, self._threads = url, 0
+        self._client, self._url, self._threads = _connect(url), url, 0
         self._counted, self._last_staffed = -_CENSUS_PERIOD, time.monotonic()
         self._installed, self._attempt = _remote_functions()
-        try:
-            self._client = Client(url, timeout=CONNECT_SECONDS, set_as_default=False, name="hilkit")
-        except Exception as error:  # Dask raises many kinds, for sockets, TLS and versions
-            cause = error.__cause__ or error
-            text = str(cause).rpartition(">: ")[2] or "no answer"
-            raise RunError(f"cannot reach a Dask scheduler at {url}: {text}") from None
         try:
             self._check_workers()
         except BaseException:

@@ -42,7 +42,7 @@ class Size:
     test_winds: int = 100
     episodes: int = 1000
     settings: Settings = TABLE_3
-    rounds: int = 10  # of incremental learning, at most
+    rounds: int = 5  # of incremental learning, at most
     generations: int = 1000  # of EANT, which then has flown about as many steps as ten runs of the GA
     evaluations: int | None = None  # of `hilkit evolve`
     seed: int = 0
