@@ -42,8 +42,10 @@ def evolve_candidate(
 
 def _add_margins(vehicles: Array, caution: int, generator: np.random.Generator) -> None:
     """Spread an episode table's latencies and gains further than the fit does."""
-    later = SUBSTEP * generator.integers(caution * _MARGIN_SUBSTEPS + 1, size=len(vehicles))
-    vehicles["latency"] = np.minimum(vehicles["latency"] + later, MAX_LATENCY)
+    # Less latency matters as much as more: a stack's rate loop adds lag that the collective does not have.
+    most = caution * _MARGIN_SUBSTEPS
+    shift = SUBSTEP * generator.integers(-most, most + 1, size=len(vehicles))
+    vehicles["latency"] = np.clip(vehicles["latency"] + shift, 0, MAX_LATENCY)
     for action in ACTIONS:
         factor = 1 + caution * _MARGIN_GAIN * generator.uniform(-1, 1, len(vehicles))
         vehicles[f"{action}_gain"] *= factor
