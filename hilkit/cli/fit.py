@@ -131,7 +131,7 @@ def command(
         for note in table.notes
     ]
     result = replace(result, notes=(*read_notes, *result.notes))
-    text = summary(result)
+    text = log_options.printable(summary(result))
     if out:
         notes = [f"Logs: {', '.join(path.name for path in logs)}", *text.splitlines()]
         save_vehicle(replace(result.model, name=out.stem), out, notes)

@@ -9,6 +9,7 @@ from hilkit.identify.belief import BIASES, DRAGS, GAINS, OWNED, WINDS, within_li
 from hilkit.identify.evidence import Evidence
 from hilkit.identify.result import SENSORS
 from hilkit.identify.verdict import TIGHT
+from hilkit.sim.conditions import ROUGH
 from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, VehicleModel
 
 _TRIM = (*WINDS, *BIASES[HORIZONTAL:])
@@ -50,6 +51,14 @@ def _around(
     return within_limits(name, low), within_limits(name, high)
 
 
+def _latencies(evidence: Evidence, reference: VehicleModel, known: bool) -> tuple[float, float]:
+    """An unknown latency gets a range too, since a policy evolved for none crashes with a little."""
+    ends = [*evidence.posterior.spans["latency"]] if known or "latency" in evidence.disputed else []
+    if not known:
+        ends += (reference if max(reference.span("latency")) else ROUGH).span("latency")
+    return within_limits("latency", min(ends)), within_limits("latency", max(ends))
+
+
 def _rounded(number: float) -> float:
     """For people who read the vehicle file."""
     return float(f"{number:.6g}")
@@ -74,9 +83,8 @@ def assemble(
         if name in _TRIM and name in names:
             # The simulator draws each parameter by itself, so the trim's range is that for these constants.
             spans[name] = settled.spans[name]
-        elif name == "latency" and name in known:
-            low, high = (within_limits(name, end) for end in posterior.spans[name])
-            spans[name] = low, high
+        elif name == "latency":
+            spans[name] = _latencies(evidence, reference, name in known)
         elif name in constants:
             spans[name] = _around(name, values[name], posterior.spans[name])
         elif name in (*DRAGS[3:], *GAINS[3:]):

@@ -45,21 +45,22 @@ _LAGS = 20  # of the error's autocorrelation that the test of whiteness reads
 _NOT_WHITE = 52.4  # chi-squared of that many degrees, exceeded once in 10,000
 _MOST_KURTOSIS = 5.0
 _MOST_WANDER = 2.4  # of a Brownian bridge, exceeded once in 50,000
+_SLOWER = 5.0  # deviations by which an axis's memory may exceed that of the others
 _LEAST_BLOCKS = 10
 _BLOCK_SECONDS = 4.0
+
+Shift = tuple[int | None, float | None]  # the number of a table and a time in it, where they are known
 
 
 @dataclass(frozen=True)
 class Posterior:
-    values: dict[
-        str, float
-    ]  # every parameter of a vehicle; the latency is below zero if commands were logged late
+    # Every parameter of a vehicle. The latency is below zero if commands were logged late.
+    values: dict[str, float]
     deviations: dict[str, float]
     spans: dict[str, tuple[float, float]]  # 95% intervals
     # The axes whose errors are more than the model's gusts and noise could leave.
     misfits: frozenset[str]
-    # For each velocity whose mean error shifts part way through: the table's number, and the time.
-    shifts: dict[str, tuple[int, float | None]]
+    shifts: dict[str, Shift]  # for each velocity whose mean error moves
     unknowns: Array  # [axes, UNKNOWNS]
 
     @property
@@ -113,7 +114,7 @@ def _is_misfit(errors: Array) -> bool:
     return bool(len(errors) * correlations @ correlations > _NOT_WHITE or kurtosis > _MOST_KURTOSIS)
 
 
-def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float | None] | None:
+def _shift(errors: Array, rows: Rows, period: float) -> Shift | None:
     """The table and time at which the mean of the raw errors moves further than chance allows.
 
     The time is None if the mean wanders to and fro. The whitened errors would show neither, since the
@@ -133,11 +134,42 @@ def _shift(errors: Array, rows: Rows, period: float) -> tuple[int, float | None]
     return None
 
 
+def _remembers_too_long(axes: Array, index: int, sound: list[int]) -> bool:
+    """Whether an axis's errors last so much longer than the sound axes' gusts that they are no gusts."""
+    if not (others := [other for other in sound if other != index]):
+        return False
+    memory, variance = axes["mean"][:, MEMORY], axes["covariance"][:, MEMORY, MEMORY]
+    doubt = np.sqrt(variance[index] + np.median(variance[others]))
+    return bool(memory[index] - np.median(memory[others]) > _SLOWER * doubt)
+
+
 def _widen(axis: np.void, effects: Array, errors: Array) -> None:
     """Add the spread that blocks of the data really show to the one that the noise model promised."""
     starts = np.arange(0, len(errors), max(round(_BLOCK_SECONDS / axis["period"]), 1))
     moves = np.add.reduceat(effects * errors[:, None], starts) @ axis["covariance"] / axis["variance"]
     axis["covariance"] += moves.T @ moves
+
+
+def _check(axes: Array, samples: Samples, other_winds: Collection[int]) -> tuple[set[str], dict[str, Shift]]:
+    """Find the misfits and the shifts, and make those axes less sure of themselves."""
+    weighed, shifts = {}, {}
+    for index in np.flatnonzero(axes["rows"]).tolist():
+        rows = samples.axes[index]
+        signals, slope = _linearise(axes[index], rows, other_winds)
+        weighed[index] = signals[rows.counted] @ slope.T
+        errors = rows.columns @ slope[UNKNOWNS, : rows.columns.shape[1]]
+        if index < 3 and (shift := _shift(errors, rows, samples.period)):
+            shifts[index] = shift
+    misfits = {index for index, each in weighed.items() if index in shifts or _is_misfit(each[:, UNKNOWNS])}
+    sound = [index for index in weighed if index >= HORIZONTAL and index not in misfits]
+    lasting = {index for index in weighed if index in shifts or _remembers_too_long(axes, index, sound)}
+    for index in misfits | lasting:
+        _widen(axes[index], weighed[index][:, :UNKNOWNS], weighed[index][:, UNKNOWNS])
+    for index in lasting:
+        # A moving trim passes for one huge, slow gust, whose memory would outvote that of all other axes.
+        axes["covariance"][index, MEMORY, MEMORY] += 1.0
+    moving = {AXES[index]: shifts.get(index, (None, None)) for index in sorted(lasting) if index < 3}
+    return {AXES[index] for index in misfits | lasting}, moving
 
 
 def _iterate(
@@ -243,18 +275,7 @@ def fit_axes(
         samples, latencies = _search_near(axes, samples, other_winds, latency, 0)
     middle, low, high = (np.minimum(latencies, MAX_LATENCY).round(4) + 0.0).tolist()
 
-    misfits, shifts = set(), {}
-    for index in np.flatnonzero(axes["rows"]):
-        rows = samples.axes[index]
-        signals, slope = _linearise(axes[index], rows, other_winds)
-        weighed = signals[rows.counted] @ slope.T
-        errors = rows.columns @ slope[UNKNOWNS, : rows.columns.shape[1]]
-        if shift := _shift(errors, rows, samples.period) if index < 3 else None:
-            shifts[AXES[index]] = shift
-        if shift or _is_misfit(weighed[:, UNKNOWNS]):
-            misfits.add(AXES[index])
-            _widen(axes[index], weighed[:, :UNKNOWNS], weighed[:, UNKNOWNS])
-
+    misfits, shifts = _check(axes, samples, other_winds)
     values, spreads = (
         dict(zip(PARAMETERS, part.tolist(), strict=True))
         for part in describe(axes, parameter_vector(reference))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 
@@ -18,7 +19,10 @@ from hilkit.sim.vehicle import MAX_LATENCY, SUBSTEP, VehicleModel
 WIND_ONLY = {name: WIDE[name] for name in (*WINDS, "gust_memory")}
 # What the gyro filters and state estimators of PX4 and ArduPilot did to fits of a simulated Tempest.
 _FILTER_ERRORS = {**dict.fromkeys((*DRAGS[3:], *GAINS[3:]), 0.1), "collective_gain": 0.2, "w_drag": 1.0}
-_SAME_WIND = 3.5  # deviations between two logs' winds
+_UNSEEN = 5.0  # the least such share, per second between rows: an autopilot's commands change unlogged there
+_APART = 3.5  # deviations between two logs' values
+_SAME_VEHICLE = 0.1  # share by which a constant may differ between logs, however sure each is
+_SAME_LATENCY = 0.02  # s
 _CLEARLY = 0.03  # a difference in held-out R² that decides between two fits
 
 
@@ -29,6 +33,7 @@ class Evidence:
     other_winds: tuple[int, ...]  # the tables whose wind is not that of the last
     held_out: Mapping[str, float]  # R² by axis
     refined: tuple[str, ...] = ()  # the axes that were fitted on simulation error
+    disputed: tuple[str, ...] = ()  # the parameters on which pooled tables disagree
 
 
 def winds_by_table(tables: Sequence[FlightTable], model: VehicleModel) -> list[Posterior | None]:
@@ -40,12 +45,13 @@ def winds_by_table(tables: Sequence[FlightTable], model: VehicleModel) -> list[P
     ]
 
 
-def _differ(first: Posterior, second: Posterior) -> bool:
-    return any(
-        abs(first.values[name] - second.values[name])
-        > _SAME_WIND * math.hypot(first.deviations[name], second.deviations[name])
-        for name in WINDS
-    )
+def _differ(first: Posterior, second: Posterior, name: str) -> bool:
+    if name == "latency":
+        lows, highs = zip(first.spans[name], second.spans[name], strict=True)
+        return max(lows) - min(highs) > _SAME_LATENCY
+    slack = 0.0 if name in WINDS else _SAME_VEHICLE * abs(first.values[name])
+    doubt = math.hypot(first.deviations[name], second.deviations[name])
+    return abs(first.values[name] - second.values[name]) > max(_APART * doubt, slack)
 
 
 def _other_winds(
@@ -56,7 +62,23 @@ def _other_winds(
         return ()
     vehicle = fit_axes(samples, reference, free, AXES[:HORIZONTAL], windy[:-1]).vehicle(reference)
     winds = {number: wind for number, wind in enumerate(winds_by_table(tables, vehicle)) if wind}
-    return tuple(number for number, wind in winds.items() if _differ(wind, winds[max(winds)]))
+    last = winds[max(winds)]
+    return tuple(number for number, wind in winds.items() if any(_differ(wind, last, name) for name in WINDS))
+
+
+def with_disputes(evidence: Evidence, tables: Sequence[FlightTable], reference: VehicleModel) -> Evidence:
+    """Where pooled tables are not of one vehicle or link, stretch the intervals over what each says alone."""
+    if len(tables) < 2:
+        return evidence
+    alone = [fit_axes(sample([calmed(table)], reference), reference) for table in tables]
+    spans, disputed = dict(evidence.posterior.spans), []
+    for name in (*DRAGS[3:], *GAINS[HORIZONTAL:], "latency"):
+        rivals = [each for pair in combinations(alone, 2) if _differ(*pair, name) for each in pair]
+        if rivals:
+            ends = [*spans[name], *(end for rival in rivals for end in rival.spans[name])]
+            spans[name] = min(ends), max(ends)
+            disputed.append(name)
+    return replace(evidence, posterior=replace(evidence.posterior, spans=spans), disputed=tuple(disputed))
 
 
 def _in_time(
@@ -114,10 +136,12 @@ def with_filter_allowance(evidence: Evidence, tables: Sequence[FlightTable]) -> 
     posterior = evidence.posterior
     low, high = (end / SUBSTEP for end in posterior.spans["latency"])
     between_steps = math.ceil(low - 1e-6) > high + 1e-6
-    if not (any(map(lateness, tables)) or posterior.misfits & set(RATES) or between_steps):
+    late = max(map(lateness, tables))
+    if not (late or posterior.misfits & set(RATES) or between_steps):
         return evidence
     spans, deviations = dict(posterior.spans), dict(posterior.deviations)
-    for name, share in _FILTER_ERRORS.items():
+    for name, least in _FILTER_ERRORS.items():
+        share = max(least, _UNSEEN * late)
         value, (low, high) = posterior.values[name], spans[name]
         low, high = (math.hypot(end - value, share * value) for end in (low, high))
         spans[name] = within_limits(name, value - low), within_limits(name, value + high)

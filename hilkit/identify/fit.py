@@ -7,8 +7,15 @@ from hilkit.errors import InputError, RunError
 from hilkit.identify.assemble import assemble
 from hilkit.identify.axis import AXES, HORIZONTAL
 from hilkit.identify.batch import fit_axes
-from hilkit.identify.belief import BIASES, GUSTS, OWNED, WINDS
-from hilkit.identify.evidence import WIND_ONLY, Evidence, gather, winds_by_table, with_filter_allowance
+from hilkit.identify.belief import BIASES, DRAGS, GAINS, GUSTS, OWNED, WINDS
+from hilkit.identify.evidence import (
+    WIND_ONLY,
+    Evidence,
+    gather,
+    winds_by_table,
+    with_disputes,
+    with_filter_allowance,
+)
 from hilkit.identify.result import AXIS_NAMES, KINDS, Fit, Parameter, Verdict
 from hilkit.identify.samples import last_share, within, without_glitches
 from hilkit.identify.verdict import LOOSE, Finding, disagreements, examine, identified_parameters, is_narrow
@@ -59,6 +66,7 @@ def _winds(tables: Sequence[FlightTable], model: VehicleModel) -> tuple[tuple[fl
 
 
 def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: Evidence) -> Fit:
+    evidence = with_disputes(evidence, tables, reference)
     findings, posterior = examine(tables, evidence, reference), evidence.posterior
     measured = [axis for axis in AXES if findings[axis].measured]
     known = identified_parameters(posterior, findings)
@@ -93,13 +101,23 @@ def _complete(tables: Sequence[FlightTable], reference: VehicleModel, evidence: 
     if stand_ins := [AXIS_NAMES[axis] for axis in AXES[HORIZONTAL:] if not findings[axis].identified]:
         notes.append(
             f"in {', '.join(stand_ins)} the model is {reference.name}, not this vehicle: "
-            "log a flight with excitation before trusting a policy evolved on it"
+            "log a flight that identifies every axis before trusting a policy evolved on it"
+        )
+    if evidence.disputed:
+        notes.append(
+            f"the logs disagree on {', '.join(evidence.disputed)}, as if the vehicle or its link had "
+            "changed: fit them one at a time"
+        )
+    if flipped := [name for name in GAINS[HORIZONTAL:] if getattr(model, name) * getattr(TEMPEST, name) < 0]:
+        notes.append(
+            f"the shipped policies expect the other sign of {', '.join(flipped)} and crash this model: "
+            "evolve one for it, or reverse the command with --columns"
         )
     if windy and not disagreements(posterior, reference, known):
         wind = fit_axes(evidence.samples, reference, WIND_ONLY, AXES[:HORIZONTAL], evidence.other_winds).wind
         notes.append(
             f"no constant differs from those of {reference.name} beyond doubt, so the wind is reckoned with "
-            "its drags; wind_u and wind_v go with the fitted drags"
+            "its drags, and is as far off as they are; wind_u and wind_v go with the model's drags"
         )
     elif windy and not {"u_drag", "v_drag"} <= known:
         notes.append(f"the wind rests on a drag of {reference.name}, and is as far off as that is")
@@ -123,16 +141,17 @@ def _wind(tables: Sequence[FlightTable], reference: VehicleModel, complete: Evid
         raise _unfit("cannot fit the wind", lacking)
     evidence = gather(tables, reference, complete=False)
     posterior = evidence.posterior
-    parameters = {
-        name: Parameter.around(posterior.values[name], posterior.spans[name], is_narrow(posterior, name))
-        for name in WINDS
-    }
-    verdicts = {
-        axis: Verdict(
-            wind.identified, "" if wind.identified else "the wind is unsteady", evidence.held_out[axis]
-        )
-        for axis, wind in zip(AXES, parameters.values(), strict=False)
-    }
+    known = identified_parameters(complete.posterior, findings)
+    wrong = disagreements(with_filter_allowance(complete, tables).posterior, reference, known)
+    parameters, verdicts = {}, {}
+    for axis, name, drag in zip(AXES, WINDS, DRAGS, strict=False):
+        # The reference's drags are no measure of a vehicle that is plainly another.
+        low, high = span = (complete.posterior if wrong else posterior).spans[name]
+        reason = "" if is_narrow(posterior, name) else "the wind is unsteady"
+        if wrong and not (drag in known and low <= posterior.values[name] <= high):
+            reason = f"{drag} may not be that of {reference.name}"
+        parameters[name] = Parameter.around(posterior.values[name], span, not reason)
+        verdicts[axis] = Verdict(not reason, reason, evidence.held_out[axis])
     # A user's own vehicle file says what of it was measured. Nothing of the Tempest's was, on this vehicle.
     unmeasured = (*CONSTANTS, *GUSTS, "latency") if reference == TEMPEST else reference.assumed
     assumed = [name for name in unmeasured if name not in WINDS]
@@ -141,8 +160,7 @@ def _wind(tables: Sequence[FlightTable], reference: VehicleModel, complete: Evid
     model = replace(model.varying(**{name: posterior.spans[name] for name in WINDS}), assumed=tuple(assumed))
 
     notes = [f"wind is felt through drag, which is taken to be that of {reference.name}"]
-    known = identified_parameters(complete.posterior, findings)
-    if wrong := disagreements(with_filter_allowance(complete, tables).posterior, reference, known):
+    if wrong:
         notes.append(
             f"this vehicle differs from {reference.name} in {', '.join(wrong)}: fit the complete model"
         )
@@ -180,7 +198,7 @@ def fit(
     if evidence.other_winds:
         notes.append("the logs were flown in different winds, and the model has that of the last")
     for axis, (number, time) in evidence.posterior.shifts.items():
-        where = f" of log {number + 1}" if len(usable) > 1 else ""
+        where = f" of log {number + 1}" if len(usable) > 1 and number is not None else ""
         what = f"the {AXIS_NAMES[axis]} trim{where}"
         notes.append(
             f"{what} wanders, as in an unsteady wind, and the model has its mean"

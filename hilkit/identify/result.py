@@ -43,11 +43,11 @@ class Fit:
     method: str = "default"
     seconds: float = 0.0  # of flight that were used
     notes: tuple[str, ...] = ()
-    unheard: frozenset[str] = (
-        frozenset()
-    )  # parameters of which the data say nothing: their intervals are priors
+    # Parameters of which the data say nothing: their intervals are priors.
+    unheard: frozenset[str] = frozenset()
 
     def as_dict(self) -> dict[str, Any]:
+        sensors = [name for name in SENSORS if self.kind == "complete" and name not in self.model.assumed]
         return {
             "model": self.kind,
             "method": self.method,
@@ -56,9 +56,7 @@ class Fit:
             "winds": self.winds,
             "parameters": {name: asdict(parameter) for name, parameter in self.parameters.items()},
             "axes": {AXIS_NAMES[axis]: asdict(verdict) for axis, verdict in self.axes.items()},
-            "sensors": {
-                name: getattr(self.model, name) for name in SENSORS if name not in self.model.assumed
-            },
+            "sensors": {name: getattr(self.model, name) for name in sensors},
             "assumed": self.model.assumed,
             "notes": self.notes,
         }

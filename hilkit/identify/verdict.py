@@ -13,7 +13,7 @@ from hilkit.identify.refine import LEAST_R_SQUARED, RATES
 from hilkit.identify.response import lacking
 from hilkit.logs.table import FlightTable
 from hilkit.sim.vehicle import CONSTANTS, PARAMETERS, VehicleModel
-from hilkit.state import ACTIONS
+from hilkit.state import ACTIONS, PERIOD
 
 # The most doubt in an identified constant. The loose limit is for the velocity drags, which matter little
 # in hover, and for axes that predict held-out data. One refined on such predictions must only exclude zero.
@@ -21,6 +21,8 @@ TIGHT, LOOSE, _ROUGH, _NOT_ZERO = 0.25, 0.5, 0.75, 0.95
 _WIDEST = {"wind_u": 4.0, "wind_v": 4.0, "latency": 0.1 + 1e-9}  # from end to end of the interval
 _LEAST_SECONDS = 3.0
 _STILL = 1e-4  # spread of a command that never moved
+# Rows further apart miss commands, and gains then read far too low however well they predict.
+_SLOWEST = 1.4 * PERIOD
 _MATCH = 3.5  # deviations within which a constant matches the reference's
 
 
@@ -65,6 +67,8 @@ def _examine_commanded(evidence: Evidence, reference: VehicleModel, index: int) 
         return Finding(False, False, f"the {command} never moves")
     if abs(posterior.values[GAINS[index]]) >= PARAMETERS[GAINS[index]]["limits"][1]:
         return Finding(False, False, f"its gain is beyond any helicopter's; is the {command} scaled to ±1?")
+    if (period := evidence.samples.period) > _SLOWEST:
+        return Finding(False, False, f"a log at {1 / period:.2g} Hz is too slow to follow it; log at 50 Hz")
     if misfit and axis in RATES and not predicts:
         return Finding(False, False, f"no response to the {command} predicts held-out data; excite it")
     if not posterior.doubt(worst) <= (
@@ -105,14 +109,15 @@ def identified_parameters(posterior: Posterior, findings: dict[str, Finding]) ->
     }
     # A velocity's gusts hardly depend on its drag.
     names |= {GUSTS[index] for index in range(HORIZONTAL) if findings[AXES[index]].measured}
-    if any(findings[axis].measured for axis in AXES[HORIZONTAL:]):
+    if any(findings[axis].identified for axis in AXES[HORIZONTAL:]):
         names.add("latency")
     doubtful = {name for name in (*WINDS, "latency") if not is_narrow(posterior, name)}
     limits = {"w_drag": LOOSE, **dict.fromkeys(GUSTS, _ROUGH)}
     doubtful |= {name for name, limit in limits.items() if not posterior.doubt(name) <= limit}
     if posterior.deviations["side_thrust"] > WIDE["side_thrust"] / 2:  # the prior has done most of the work
         doubtful.add("side_thrust")
-    return (names | {"gust_memory"}) - doubtful
+    names -= doubtful
+    return names | {"gust_memory"} if names & set(GUSTS) else names
 
 
 def disagreements(posterior: Posterior, reference: VehicleModel, identified: set[str]) -> list[str]:

@@ -92,7 +92,9 @@ def test_another_vehicles_wind_is_not_reckoned_with_the_tempests_drags():
     result = fit(table)
     assert result.wind == (result.model.wind_u, result.model.wind_v)
     assert result.parameters["wind_u"].low < 3 < result.parameters["wind_u"].high
-    assert any("differs from Tempest" in note for note in fit(table, "wind").notes)
+    naive = fit(table, "wind")
+    assert any("differs from Tempest" in note for note in naive.notes)
+    assert not naive.parameters["wind_u"].identified and naive.parameters["wind_u"].low < 3
     assert fit(table, "wind", reference=OTHER).wind == pytest.approx((3, -2), abs=0.08)
 
 
@@ -145,6 +147,7 @@ def test_a_reversed_servo_is_fitted_and_named():
     result = fit(replace(table, actions=table.actions * [-1, 1, 1, 1]))
     assert result.model.aileron_gain == pytest.approx(-40, rel=0.03)
     assert "opposite sign" in result.axes["p"].reason
+    assert any("other sign of aileron_gain" in note for note in result.notes)
 
 
 def test_pooled_logs_share_a_vehicle_and_keep_their_winds():
@@ -155,6 +158,15 @@ def test_pooled_logs_share_a_vehicle_and_keep_their_winds():
     assert forces == pytest.approx([-1.2, 0.9], abs=0.03)
     assert any("different winds" in note for note in pooled.notes)
     assert not any("different winds" in note for note in fit([flight(OTHER, 200, seed=1), second]).notes)
+    assert not any("disagree" in note for note in pooled.notes)
+
+
+@pytest.mark.parametrize(("name", "value"), [("rudder_gain", 70.0), ("latency", 0.19)])
+def test_pooled_logs_of_a_changed_vehicle_say_so(name, value):
+    result = fit([flight(OTHER, 60), flight(OTHER.fixing(**{name: value}), 60, seed=1)])
+    assert any(f"disagree on {name}," in note for note in result.notes)
+    for low, high in [(result.parameters[name].low, result.parameters[name].high), result.model.span(name)]:
+        assert low <= getattr(OTHER, name) * 1.01 and value * 0.99 <= high
 
 
 def test_logs_at_different_rates_pool():
@@ -173,8 +185,35 @@ def test_a_change_of_wind_is_noticed_and_a_window_avoids_it():
         fit(table, windows=[(400, 500)])
 
 
-def test_an_unsteady_wind_is_not_taken_for_drag():
-    result = fit(flight(WINDY.fixing(wind_u_amplitude=2.0, wind_u_frequency=0.02), 200))
+@pytest.mark.parametrize(
+    ("change", "gust"),
+    [
+        ({"wind_v_step": 3.0, "wind_step_time": 60.0}, "v_gust"),
+        ({"lift_loss": 0.2, "lift_loss_time": 60.0}, "w_gust"),
+    ],
+)
+def test_a_change_on_one_axis_is_not_taken_for_gusts(change, gust):
+    model = fit(flight(WINDY.fixing(**change), 120)).model
+    assert gust in model.assumed
+    assert model.gust_memory == pytest.approx(0.8, abs=0.03)
+    assert worst_error(model, WINDY, ("u_gust", "p_gust", "q_gust", "r_gust")) < 0.2
+
+
+def test_a_slow_autopilot_log_of_the_tempest_is_not_too_sure(shared):
+    found = fit(read_log(shared / "autopilots/ap_ff_hover/00000001.BIN")).parameters
+    assert all(found[name].low < getattr(TEMPEST, name) < found[name].high for name in CONSTANTS)
+
+
+def test_a_log_that_misses_commands_identifies_no_gain_and_no_latency():
+    table = flight(OTHER, 120)
+    result = fit(simulated_table(table.observations[::2], table.actions[::2], 0.2))
+    assert all("5 Hz is too slow" in result.axes[axis].reason for axis in "wpqr")
+    assert "latency" in result.model.assumed and result.model.span("latency") == (0, 0.2)
+
+
+@pytest.mark.parametrize("frequency", [0.02, 0.1])
+def test_an_unsteady_wind_is_not_taken_for_drag(frequency):
+    result = fit(flight(WINDY.fixing(wind_u_amplitude=2.0, wind_u_frequency=frequency), 200))
     assert not result.parameters["u_drag"].identified
     assert result.wind == pytest.approx((3, -2), abs=0.2)
     assert any("wanders" in note for note in result.notes)

@@ -42,7 +42,8 @@ def test_each_method_finds_the_wind(hilkit, log, method):
 
 
 def test_a_wind_fit_claims_no_constant(hilkit, log):
-    assert hilkit("fit", log, "--model", "wind", "-o", "wind.toml").status == 0
+    run = hilkit("fit", log, "--model", "wind", "-o", "wind.toml", "--json")
+    assert run.status == 0 and run.json["sensors"] == {}
     assert set(CONSTANTS) <= set(load_vehicle("wind.toml").assumed)
 
 
