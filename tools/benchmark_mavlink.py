@@ -1,6 +1,6 @@
 """Times the bridge from a state's arrival to its command's departure, the physics side and the codec.
 
-python tools/benchmark_mavlink.py [SECONDS]
+python -m tools.benchmark_mavlink [SECONDS]
 """
 
 import contextlib

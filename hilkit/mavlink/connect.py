@@ -93,7 +93,7 @@ def identify(
     if claims_our_physics(remote.heartbeat) and remote.until(lambda: remote.is_plain_vehicle, 3.0):
         operator.say(f"Found hilkit's simulator as vehicle {remote.system}.")
         steering = Steering(remote, response, passthrough=options.commands != "rates")
-        return PlainSimulator(remote, steering, recorded_clearance(policies))
+        return PlainSimulator(remote, steering, recorded_clearance(policies, (model or TEMPEST).latency))
     if options.commands == "passthrough":
         raise InputError("--commands passthrough is only for a vehicle known to be flying hilkit's physics")
     return _pilot(remote, response, clearance)

@@ -78,6 +78,12 @@ class Authority:
                 f"the link's latency is {latency * 1000:.0f} ms, but {self.clearance.weakest} was checked "
                 f"for only {self.clearance.latency * 1000:.0f} ms; evolve or choose a policy for more"
             )
+        elif latency < self.clearance.floor[0] - slack - SUBSTEP / 2:
+            least, name = self.clearance.floor
+            objections["latency"] = (
+                f"the link's latency is {latency * 1000:.0f} ms, but {name} was checked for no less than "
+                f"{least * 1000:.0f} ms; evolve it with --conditions rough"
+            )
         return objections
 
     def wait_for_sound_link(self, each: Callable[[], None] | None = None) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from hilkit.policy.info import Passed
 from hilkit.policy.policy import Policy
 from hilkit.sim.conditions import any_wind
 from hilkit.sim.evaluate import evaluate
@@ -20,16 +21,26 @@ class Clearance:
     latency: float  # s of link latency that every policy was checked for
     weakest: str  # the policy that sets it
     objections: tuple[str, ...] = ()  # to flying this aircraft at all
+    # The least link latency that they were all checked for, and by whom: one that counts on a delay can
+    # crash without it.
+    floor: tuple[float, str] = (0.0, "")
 
 
-def recorded_clearance(policies: Sequence[Policy]) -> Clearance:
-    """From the tests that the policies' files say they passed."""
-    limits = [(max((test.max_latency for test in p.info.passed), default=0.0), p.name) for p in policies]
-    return Clearance(*min(limits, default=(0.0, "a policy")))
+def recorded_clearance(policies: Sequence[Policy], servo_latency: float = 0.0) -> Clearance:
+    """From the tests that the policies' files say they passed: of each, the one with the most latency."""
+    untested = Passed("none", 0.0, 0, 0.0)
+    tests = [
+        (max(policy.info.passed, key=lambda test: test.max_latency, default=untested), policy.name)
+        for policy in policies
+    ]
+    most, weakest = min((test.max_latency, name) for test, name in tests)
+    least, neediest = max((test.min_latency, name) for test, name in tests)
+    return Clearance(most, weakest, floor=(least - servo_latency, neediest))
 
 
 def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clearance:
-    """For a real aircraft: each policy also flies its vehicle file now, in any wind up to 5 m/s."""
+    """For a real aircraft: each policy also flies its vehicle file now, in any wind up to 5 m/s and with any
+    link latency from none up."""
     recorded = recorded_clearance(policies)
     if model is None:
         objection = "there is no --vehicle file; make one from this flight's .tlog with hilkit fit"

@@ -27,7 +27,8 @@ from hilkit.mavlink.serve import ServeOptions, open_physics
 from hilkit.mavlink.signing import read_key
 from hilkit.mavlink.transports import open_transport
 from hilkit.mavlink.url import parse_url
-from hilkit.policy.policy import load_policy
+from hilkit.policy.info import Passed, PolicyInfo
+from hilkit.policy.policy import Policy, load_policy
 from hilkit.sim.conditions import draw_episodes
 from hilkit.sim.rollout import rollout
 from tests.mavlink.bench import WINDY, is_harmless
@@ -117,6 +118,15 @@ def test_in_lockstep_lost_frames_change_nothing(hilkit):
         run = hilkit("fly", "--mavlink", url, "--duration", 2, "--json")
     expected = rollout(ROBUST.network, draw_episodes(WINDY, 1, 1), steps=20).returns[0]
     assert run.json["return"] == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_policy_that_counts_on_a_delay_is_not_flown_without_it(hilkit):
+    info = PolicyInfo(passed=(Passed("slow", 0.1, 1000, -300, min_latency=0.1),))
+    Policy.from_network(ROBUST.network, "slow", info).save(Path("slow.onnx"))
+    with in_thread(speed=math.inf) as (vehicle, url):
+        run = hilkit("fly", "--mavlink", url, "--policy", "slow.onnx", "--json")
+        assert vehicle.airframe.time == 0
+    assert run.status == 1 and "checked for no less than 100 ms" in run.json["ending"]
 
 
 def test_a_crash_is_status_1(hilkit):
