@@ -58,3 +58,10 @@ print([name for name in {HEAVY} if name in sys.modules], file=sys.stderr)
 @pytest.mark.parametrize(("arguments", "cause"), [(["hover"], "hover"), (["fly", "--wnd", "1,1"], "--wind")])
 def test_a_mistyped_command_gets_one_line(hilkit, arguments, cause):
     assert hilkit(*arguments).refused(cause)
+
+
+def test_a_failed_job_still_prints_one_json_object(hilkit):
+    hilkit("fly", "--sim", "--speed", "max", "--duration", 0.5, "--log", "short.ulg")
+    run = hilkit("fit", "short.ulg", "--json")
+    assert run.status == 1
+    assert run.json["error"] in run.err

@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from hilkit.cli import options
 from hilkit.cli.output import announce_compiling, finish, note, progress
 from hilkit.cli.stopping import stopped_by_signals
-from hilkit.errors import InputError, RunError
+from hilkit.errors import InputError
 from hilkit.files import check_writable, unused_path
 
 if TYPE_CHECKING:
@@ -191,6 +191,5 @@ def _conclude(
         note(f"Stopped early. The same command goes on from {checkpoint}.")
         raise click.Abort
     if score and score.crashes:
-        raise RunError(
-            f"the policy crashed in {score.crashes:,} of {score.episodes:,} episodes: do not fly it"
-        )
+        note(f"hilkit: the policy crashed in {score.crashes:,} of {score.episodes:,} episodes: do not fly it")
+        raise click.exceptions.Exit(1)

@@ -1,6 +1,7 @@
 """The `hilkit` command, which loads only the subcommand that is asked for."""
 
 import importlib
+import json
 import os
 import sys
 from typing import NoReturn
@@ -62,6 +63,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except InputError as error:
         _fail(str(error), 2)
     except RunError as error:
+        if "--json" in (sys.argv if arguments is None else arguments):
+            click.echo(json.dumps({"error": str(error)}))
         _fail(str(error), 1)
     except click.Abort:
         _fail("interrupted", 130)
