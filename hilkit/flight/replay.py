@@ -80,6 +80,7 @@ def replay(
     flown, notes = log.flown, []
     ticks = flown_ticks(flown) if flown else table_ticks(log.table)
     setup = _logged_setup(flown) if flown else None
+    has_commands = not np.isnan(ticks.actions).all()
     is_own = setup is not None and policy is None
     compared = (["actions"] if is_own else []) + (["wind", "model"] if setup and vehicle is None else [])
     if setup is None:
@@ -88,7 +89,7 @@ def replay(
         notes += ["the log's settings or policies are damaged, so only its estimates are made again"] * bool(
             flown
         )
-        if vehicle is None:
+        if vehicle is None and has_commands:
             notes.append(f"the wind is felt through drag, which is taken to be that of the {TEMPEST.name}")
     if policy is not None:
         setup = replace(setup, policy=policy, excitation_size=0.0)
@@ -117,8 +118,9 @@ def replay(
         )
     wind = np.array(watcher.winds, _WIND)
     wind = from_north(wind, flown.heading_at(wind["time"]) if flown else ticks.heading)
-    if np.isnan(ticks.actions).all():  # the estimators then saw no command of the flight's
+    if not has_commands:
         wind = wind[:0]
+        notes.append("the log has no commands, so it gives no wind")
     differences = {name: watcher.differences[name] for name in compared if name in watcher.differences}
     return Replay(summary, ticks, done, watcher.proposed, replayed.commands, wind, differences, tuple(notes))
 

@@ -6,13 +6,12 @@ from typing import BinaryIO
 
 import numpy as np
 
-from hilkit.logs.dataflash import parse_binary, parse_text
+from hilkit.logs.dataflash import CLOCKS, parse_binary, parse_text
 from hilkit.logs.messages import Messages
 from hilkit.logs.recording import Progress, Recording, Stream, converted, from_euler
 from hilkit.logs.swash import ardupilot_mixer
 from hilkit.logs.table import HELICOPTER, UNKNOWN
 
-_CLOCKS = {"TimeUS": 1e-6, "TimeMS": 1e-3}
 _ANGLES = ("Roll", "Pitch", "Yaw")
 _GYRO = ("GyrX", "GyrY", "GyrZ")
 _DEMANDS = ("ROut", "POut", "YOut", "AOut")
@@ -28,7 +27,7 @@ _FIELDS = {
     "GPS": ("Time",),
     **dict.fromkeys(_ESTIMATORS, ("C", "VN", "VE", "VD", "PN", "PE", "PD")),
 }
-WANTED = {name: (*(() if name == "GPS" else _CLOCKS), *fields) for name, fields in _FIELDS.items()}
+WANTED = {name: (*(() if name == "GPS" else CLOCKS), *fields) for name, fields in _FIELDS.items()}
 _ARMED, _DISARMED, _LANDED, _NOT_LANDED = 10, 11, 18, 28  # events
 _RESETS = (60, 62)  # of the estimator's height and heading
 _OTHER_FIRMWARE = {"Plane": "fixed-wing aircraft", "Rover": "ground vehicle", "ArduSub": "submarine"}
@@ -41,7 +40,7 @@ def read_dataflash(file: BinaryIO, progress: Progress, text: bool = False) -> Re
     recording.vehicle = _vehicle(messages, texts)
 
     def stream(name: str, *fields: str, scale: float = 1.0) -> Stream | None:
-        return messages.stream(name, fields, _CLOCKS, scale)
+        return messages.stream(name, fields, scale)
 
     degree = math.pi / 180
     for name in ("ATT", "ANG"):
@@ -55,7 +54,7 @@ def read_dataflash(file: BinaryIO, progress: Progress, text: bool = False) -> Re
     if recording.vehicle in (HELICOPTER, UNKNOWN):
         _add_actions(messages, recording)
     _add_states(stream("EV", "Id"), recording)
-    _borrow_gps_clock(messages.stream("GPS", ["Time"], {"Time": 1e-3}), recording)
+    _borrow_gps_clock(messages.stream("GPS", ["Time"], 1e-3), recording)
     return recording
 
 
@@ -77,11 +76,11 @@ def _add_actions(messages: Messages, recording: Recording) -> None:
     channels = max(
         ([name for name in names if name in messages.fields("RCOU")] for names in _OUTPUTS), key=len
     )
-    outputs = messages.stream("RCOU", channels, _CLOCKS) if channels else None
+    outputs = messages.stream("RCOU", channels) if channels else None
     has_mixing = {"H_SW_TYPE", "H_SWASH_TYPE"} & messages.parameters.keys()
     if outputs and has_mixing:
         recording.offer("actions", messages.unmixed(outputs, ardupilot_mixer, recording))
-    demands = messages.stream("RATE", _DEMANDS, {"TimeUS": 1e-6}) if recording.vehicle == HELICOPTER else None
+    demands = messages.stream("RATE", _DEMANDS, clock="TimeUS") if recording.vehicle == HELICOPTER else None
     if demands and np.median(np.abs(demands.values[:, 3])) <= 1:  # before Copter 3.4 it ran to 1000
         actions = np.clip(demands.values * (1, -1, 1, 2) - (0, 0, 0, 1), -1, 1)
         recording.offer("actions", replace(demands, source="RATE outputs", values=actions))
@@ -102,7 +101,7 @@ def _add_states(events: Stream | None, recording: Recording) -> None:
     changes = events.take(np.isin(numbers, (_ARMED, _DISARMED, _LANDED, _NOT_LANDED)))
     if len(changes.time):
         flags = (changes.values == leaves).astype(float)
-        if changes.values[0, 0] == _LANDED:  # the log began in the air
+        if changes.values[0, 0] in (_LANDED, _DISARMED):  # the log began in the air
             changes = replace(changes, time=np.append(0, changes.time), place=np.append(0, changes.place))
             flags = np.vstack([[1], flags])
         recording.streams["airborne"] = replace(changes, values=flags)
@@ -119,8 +118,9 @@ def _borrow_gps_clock(gps: Stream | None, recording: Recording) -> None:
     if not unstamped:
         return
     recording.obstacles.append("its messages have no time stamps of their own")
-    if gps is None or len((gps := gps.take(gps.time > 0)).time) < 2:
+    if gps is None or len((gps := gps.take(gps.values[:, 0] > 0)).time) < 2:
         return
+    gps = replace(gps, time=gps.values[:, 0] - gps.values[0, 0])  # not the time of day
     recording.notes.append("times are estimated from where each message lies between GPS messages")
     recording.duration = float(np.ptp(gps.time))
     for name in unstamped:

@@ -16,6 +16,7 @@ _UNVOUCHED = ("csv", "memory")  # formats whose clock and units are whatever the
 _AXES = (0, 1, 2)
 _OTHER_UNIT = 1.15  # sides whose ratios differ by less, beyond their doubt, are taken to share a unit
 _CLOCK_ERRORS = (0.4, 2.2)  # on one comparison alone, a larger factor might as well be a unit
+_WILD, _LIVELY = 5.0, 0.2  # turns this many times the rates', and of this many rad, are no noise
 _STILL = np.repeat([0.2, 0.3, 0.02, 0.003], 3)  # the range of each observation of a vehicle at rest
 _RATES, _ANGLES = ("p", "q", "r"), ("roll", "pitch", "heading")
 _LEANS, _VELOCITIES, _POSITIONS = (
@@ -29,7 +30,7 @@ _FIX = "for a CSV, --columns can say so"
 
 def checked(table: FlightTable) -> FlightTable:
     """The table with its checks, with a wrong clock put right, and with what rules out a fit."""
-    motion = measure(table)
+    motion = measure(table if table.period <= SLOWEST_FIT_PERIOD else replace(table, segments=()))
     pooled = {
         _TURNING: motion.turning.ratio(_AXES) or motion.turning.ratio(_AXES[:2]),
         _MOVING: motion.moving.ratio(_AXES),
@@ -117,6 +118,11 @@ def _units(motion: Motion, ratios: dict[str, Ratio]) -> Check:
         return Check(
             "units", "failed", f"the rates ({', '.join(degrees)}) are in degrees a second, not rad/s; {_FIX}"
         )
+    turned, spun = (np.nansum(np.square(side)) for side in (motion.turning.change, motion.turning.integral))
+    wild = spun and turned > max(_WILD**2 * spun, _LIVELY**2 * len(motion.turning.change))
+    if wild or any(name in singles and singles[name].allows(math.degrees(1), 1.5) for name in _RATES):
+        detail = "the attitude turns much further than the rates say, as if an angle were in degrees"
+        return Check("units", "failed", f"{detail}; {_FIX}")
     for found in (ratios, singles):
         pairs = itertools.combinations(found.values(), 2)
         disagree = not all(one.allows(other.value, other.doubt * _OTHER_UNIT) for one, other in pairs)

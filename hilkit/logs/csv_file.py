@@ -1,8 +1,6 @@
 """Reads a flight table, or any CSV whose columns a name or a column map explains."""
 
 import itertools
-import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
@@ -11,16 +9,16 @@ import numpy as np
 
 from hilkit.errors import InputError
 from hilkit.logs.columns import GROUPS, Column, ColumnMap
+from hilkit.logs.csv_streams import add_streams, explain_absent_commands
 from hilkit.logs.lines import blocks, cells, numbers
-from hilkit.logs.recording import MAX_ROWS, Progress, Recording, Stream, from_euler
-from hilkit.state import ACTIONS, Array, multiply
+from hilkit.logs.messages import Messages
+from hilkit.logs.recording import MAX_ROWS, Progress, Recording
+from hilkit.state import Array
 
 _MAX_TITLE_LINES = 100
 _MAX_UNREADABLE = 0.25  # share of rows; more is a wrong format, not damage
+_JUDGED_STAMPS = 100_000  # the first of them tell an unstated unit of time
 _COMMENTS = ("# ", "##", "```")  # but not a spreadsheet's #VALUE!
-_ENU_TO_NED = (math.sqrt(0.5), math.sqrt(0.5), 0.0, 0.0)
-_FRD_TO_FLU = (1.0, 0.0, 0.0, 0.0)
-_MOTOR = re.compile(r"(u|m|mot|motor|rotor|esc|rpm)[ _]?\d", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,19 +33,23 @@ def read_csv(file: BinaryIO, column_map: ColumnMap, progress: Progress) -> Recor
     pieces = blocks(file, progress)
     first, whole = next(pieces, ([], True))
     header = _find_header(first, column_map)
-    recording = Recording("csv", column_map.vehicle)
     rest = itertools.chain([(first[header.line + 1 :], whole)], pieces)
-    signals, place = _read_rows(rest, header, recording)
-    for signal, (_, column) in header.found.items():
-        zero, factor = column.conversion(signal)
-        signals[signal] -= zero
-        signals[signal] *= factor
-    time = _seconds(signals.pop("time"), header.found["time"][1], recording)
-    if np.mean(np.diff(time) < 0) > 0.9:  # sorted with the newest first
-        time, signals = time[::-1], {signal: values[::-1] for signal, values in signals.items()}
-    if np.mean(np.diff(time) <= 0) > _MAX_UNREADABLE:
-        raise InputError(f"the times in column {header.found['time'][1].header!r} repeat or are out of order")
-    _add_streams(recording, header, signals, time, place, column_map)
+    messages, notes, clock = Messages({"time": 1.0}, MAX_ROWS), list[str](), header.found["time"][1]
+    stamps, unit = np.empty(0), None
+    for signals, place in _rows(rest, header, messages, notes):
+        if len(stamps) < _JUDGED_STAMPS:
+            stamps = np.append(stamps, signals["time"][np.isfinite(signals["time"])])
+            unit, seconds = _unstated_unit(stamps, clock)
+            messages.clocks = {"time": seconds}
+        _keep(messages, signals, place)
+    if len(stamps) < 2:
+        raise InputError(f"column {clock.header!r} has no times")
+    recording = messages.recording("csv")
+    recording.vehicle = column_map.vehicle
+    recording.notes += notes + [f"column {clock.header!r} {unit}"] * bool(unit)
+    headers = {signal: column.header for signal, (_, column) in header.found.items()}
+    add_streams(recording, messages, headers, column_map)
+    explain_absent_commands(recording, header.names)
     return recording
 
 
@@ -78,12 +80,12 @@ def _find_header(lines: list[str], column_map: ColumnMap) -> _Header:
     return best
 
 
-def _read_rows(
-    pieces: Iterator[tuple[list[str], bool]], header: _Header, recording: Recording
-) -> tuple[dict[str, Array], Array]:
-    """Each signal's cells, and each row's line number."""
+def _rows(
+    pieces: Iterator[tuple[list[str], bool]], header: _Header, messages: Messages, notes: list[str]
+) -> Iterator[tuple[dict[str, Array], Array]]:
+    """For each piece, each signal's values in SI units and each row's line number."""
     columns = [place for place, _ in header.found.values()]
-    parts: dict[str, list[Array]] = {signal: [] for signal in (*header.found, "line")}
+    zeros, factors = np.array([column.conversion(signal) for signal, (_, column) in header.found.items()]).T
     line, rows, unreadable, complaint = header.line + 2, 0, 0, ""
     width, recent, filler = 0, [""], f'{header.delimiter} \t"\x1a'
     for block, whole in pieces:
@@ -100,22 +102,24 @@ def _read_rows(
             row = int(np.argmax(bad))
             complaint = complaint or _complaint(lines[row], line + places[row], table[row], header, width)
             unreadable += int(bad.sum())
-            recording.lost_bytes += sum(len(lines[row]) + 1 for row in np.flatnonzero(bad))
-        for part, values in zip(parts.values(), (*table.T, line + places), strict=True):
-            part.append(values[~bad][: MAX_ROWS - rows])
+            messages.lost_bytes += sum(len(lines[row]) + 1 for row in np.flatnonzero(bad))
+        yield dict(zip(header.found, ((table[~bad] - zeros) * factors).T, strict=True)), line + places[~bad]
         line, rows, recent = line + len(block), rows + int((~bad).sum()), lines[-20:] or recent
-        if rows > MAX_ROWS:
-            recording.notes.append(f"a table holds {MAX_ROWS:,} rows, so the rest of the file is not used")
-            break
     if unreadable > max(_MAX_UNREADABLE * (rows + unreadable), 2) or (unreadable and rows < 2):
         raise InputError(f"{unreadable:,} of {rows + unreadable:,} rows cannot be read: {complaint}")
     if rows < 2:
         raise InputError("it has fewer than two rows under its header")
     if unreadable:
-        recording.notes.append(f"{unreadable:,} unreadable row(s) were left out; the first: {complaint}")
-    recording.counts["rows"] = min(rows, MAX_ROWS)
-    signals = {signal: np.concatenate(parts.pop(signal)) for signal in list(parts)}
-    return signals, signals.pop("line")
+        notes.append(f"{unreadable:,} unreadable row(s) were left out; the first: {complaint}")
+    messages.counts["rows"] = rows
+
+
+def _keep(messages: Messages, signals: dict[str, Array], place: Array) -> None:
+    """Each group of signals is kept apart, since a merged table leaves a slower one's cells empty."""
+    for group, (names, _) in GROUPS.items():
+        if group != "time" and (present := [name for name in names if name in signals]):
+            filled = np.any([np.isfinite(signals[name]) for name in present], axis=0)
+            messages.add(group, {name: signals[name][filled] for name in ("time", *present)}, place[filled])
 
 
 def _width(lines: list[str], header: _Header) -> int:
@@ -142,99 +146,11 @@ def _complaint(text: str, line: int, values: Array, header: _Header, width: int)
     return f"line {line} has {parts[place].strip()[:40]!r} in column {column.header!r}, which is not a number"
 
 
-def _seconds(time: Array, column: Column, recording: Recording) -> Array:
-    """No flight log has rows seconds apart, so such steps give away an unstated unit."""
-    steps = np.abs(np.diff(time[np.isfinite(time)]))
-    if not len(steps):
-        raise InputError(f"column {column.header!r} has no times")
-    step = float(np.median(steps))
-    for least, factor, name in ((1e6, 1e-9, "nano"), (1e3, 1e-6, "micro"), (2, 1e-3, "milli")):
+def _unstated_unit(stamps: Array, column: Column) -> tuple[str | None, float]:
+    """Words for it, and its seconds. No flight log has rows seconds apart, so such steps give it away."""
+    steps = np.abs(np.diff(stamps))
+    step = float(np.median(steps[steps > 0])) if steps.any() else 0.0
+    for least, seconds, name in ((1e6, 1e-9, "nano"), (1e3, 1e-6, "micro"), (2, 1e-3, "milli")):
         if column.unit is None and column.scale == 1 and step >= least:
-            recording.notes.append(
-                f"column {column.header!r} steps by {step:g}, so it is taken as {name}seconds"
-            )
-            return time * factor
-    return time
-
-
-def _add_streams(
-    recording: Recording,
-    header: _Header,
-    signals: dict[str, Array],
-    time: Array,
-    place: Array,
-    frames: ColumnMap,
-) -> None:
-    signals = {signal: signals.pop(signal) for signal in list(signals) if np.isfinite(signals[signal]).any()}
-    present = set(signals)
-
-    def gather(group: str, needed: int) -> tuple[str, Array] | None:
-        names = GROUPS[group][0]
-        if not present >= set(names[:needed]) or not present & set(names):
-            if needed and present & set(names):
-                recording.notes.append(
-                    f"there is no column for {', '.join(n for n in names[:needed] if n not in present)}"
-                )
-            return None
-        source = ", ".join(header.found[name][1].header for name in names if name in present)
-        return source, np.stack([signals.pop(name, np.full(len(time), np.nan)) for name in names], axis=1)
-
-    def add(quantity: str, source: str, values: Array) -> None:
-        stream = Stream(source, time, values, place)
-        filled = np.isfinite(values).any(axis=1)  # a merged table leaves a slower signal's cells empty
-        recording.streams[quantity] = stream.take(filled)
-
-    if found := gather("quaternion", 2) or gather("euler", 2):
-        recording.has_heading = bool(np.isfinite(found[1][:, 2]).any())
-        add("attitude", found[0], _in_our_frames(_quaternions(*found), frames))
-    for quantity in ("rates", "body_velocity", "body_position", "velocity", "position"):
-        if f"body_{quantity}" not in recording.streams and (found := gather(quantity, 3)):
-            source, values = found
-            if quantity in ("velocity", "position"):
-                values = values[:, [1, 0, 2]] * (1, 1, -1) if frames.world == "enu" else values
-            elif frames.body == "flu":
-                values *= (1, -1, -1)
-            add(quantity, source, values)
-    if not recording.has_heading:
-        recording.notes.append("there is no heading, so earth-frame velocity and position cannot be used")
-    for quantity in ("actions", "excitation", "segment"):
-        if found := gather(quantity, 0):
-            add(quantity, *found)
-    if found := gather("airborne", 0):
-        airborne, landed = found[1].T
-        add("airborne", found[0], np.where(np.isnan(airborne), 1 - landed, airborne)[:, None])
-    if absent := [name for name in ACTIONS if name not in present]:
-        motors = [name.strip() for name in header.names if _MOTOR.fullmatch(name.strip())]
-        words = f"there is no column for {', '.join(absent)}"
-        if len(absent) < len(ACTIONS):
-            recording.notes.append(words)
-        elif len(motors) >= 4:
-            recording.obstacles.append(
-                f"{words}: {', '.join(motors[:8])} look like the motors of a quadrotor or other multirotor, "
-                "not a helicopter's controls (if they are, name them with --columns)"
-            )
-        else:
-            recording.obstacles.append(f"{words}; name the commands with --columns")
-
-
-def _quaternions(source: str, values: Array) -> Array:
-    if values.shape[1] == 3:
-        if (np.abs(values[:, :2]) > math.pi + 0.01).any(axis=1).mean() > 0.05:
-            raise InputError(
-                f"{source} look like degrees, not rad; give their unit in the header or with --columns"
-            )
-        return from_euler(np.where(np.isnan(values).all(axis=0), 0, values))
-    x, y, z, w = values.T
-    if np.isnan(z).all():
-        z[:] = -x * y / np.sqrt(np.maximum(1 - x * x - y * y, 1e-9))
-    if np.isnan(w).all():
-        w[:] = np.sqrt(np.maximum(1 - x * x - y * y - z * z, 0))
-    if np.mean(np.abs(np.square(values).sum(axis=1) - 1) > 0.02) > _MAX_UNREADABLE:
-        raise InputError(f"{source} are not parts of a unit quaternion; angles belong in roll, pitch and yaw")
-    return values
-
-
-def _in_our_frames(attitude: Array, frames: ColumnMap) -> Array:
-    if frames.world == "enu":
-        attitude = multiply(_ENU_TO_NED, attitude)
-    return multiply(attitude, _FRD_TO_FLU) if frames.body == "flu" else attitude
+            return f"steps by {step:g}, so it is taken as {name}seconds", seconds
+    return None, 1.0

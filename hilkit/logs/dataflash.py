@@ -15,6 +15,7 @@ from hilkit.state import Array
 
 Wanted = Mapping[str, Collection[str]]
 
+CLOCKS = {"TimeUS": 1e-6, "TimeMS": 1e-3}
 _TYPES = {letter: letter for letter in "bBhHiIqQfd"}
 _TYPES |= {"g": "e", "c": "h", "C": "H", "e": "i", "E": "I", "L": "i", "M": "B"}
 _TYPES |= {"n": "S4", "N": "S16", "Z": "S64", "a": "V64"}
@@ -56,7 +57,7 @@ def _keep(messages: Messages, name: str, columns: dict[str, Array], place: Array
 
 def parse_binary(file: BinaryIO, wanted: Wanted, progress: Progress) -> tuple[Messages, list[str]]:
     """The wanted messages and the parameters, and the first lines that the firmware printed."""
-    messages, texts = Messages(), list[str]()
+    messages, texts = Messages(CLOCKS), list[str]()
     formats = {records.DATAFLASH_FORMAT: _Format("FMT", {}, None)}
     known = records.nothing_known()
     known[records.DATAFLASH_FORMAT] = records.DATAFLASH_FORMAT_BYTES
@@ -92,7 +93,7 @@ def parse_binary(file: BinaryIO, wanted: Wanted, progress: Progress) -> tuple[Me
 
 def parse_text(file: BinaryIO, wanted: Wanted, progress: Progress) -> tuple[Messages, list[str]]:
     """As `parse_binary`. Values in text are already scaled, and a sample's place is its line."""
-    messages, texts = Messages(), list[str]()
+    messages, texts = Messages(CLOCKS), list[str]()
     formats: dict[str, list[str]] = {}
     first = 0
     for lines, whole in blocks(file, progress):

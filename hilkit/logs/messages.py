@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hilkit.errors import InputError
-from hilkit.logs.recording import Recording, Stream
+from hilkit.logs.recording import Recording, Stopwatch, Stream
 from hilkit.logs.swash import Mixer
 from hilkit.state import Array
 
 PLACE = "place in file"
 MAX_MESSAGES = 500_000  # of one kind
+_THINNEST = 0.051  # s between kept messages; sparser commands would spoil a fit
 _MAX_PARAMETERS = 20_000
 _MAX_CHANGES = 200
 _MIXER_PREFIXES = ("H_S", "H_COL_M", "H_COL_C", "H_PHANG", "HS", "SERVO", "CA_S", "CA_HELI", "CA_MAX", "PWM_")
@@ -25,32 +26,66 @@ class _Kept:
     rows: int = 0
     seen: int = 0
     stride: int = 1
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    def take(self, which: slice) -> None:
+        for key, parts in self.parts.items():
+            self.parts[key] = [np.concatenate(parts)[which].copy()]
+        self.rows = len(self.parts[PLACE][0])
 
 
 @dataclass
 class Messages:
-    """Past MAX_MESSAGES messages of one kind, only every second is kept, then every fourth, and so on."""
+    """Past `limit` messages of one kind, only every second is kept, then every fourth, and so on.
 
+    Where that would leave too few in a second, every kind ends there and the rest is only timed.
+    """
+
+    clocks: Mapping[str, float]  # the fields that may stamp a message, and their seconds a count
+    limit: int = field(default_factory=lambda: MAX_MESSAGES)
     counts: Counter[str] = field(default_factory=Counter)
     lost_bytes: int = 0
     parameters: dict[str, float] = field(default_factory=dict)  # each as it was first logged
     _changes: list[tuple[int, str, float]] = field(default_factory=list)
     _latest: dict[str, float] = field(default_factory=dict)
     _kept: dict[str, _Kept] = field(default_factory=dict)
+    _end: float = math.inf  # the place of the last message that is kept
+    _fullest: str | None = None  # the kind that ended them
 
     def add(self, name: str, columns: Mapping[str, Array], place: Array) -> None:
         columns = {**columns, PLACE: place}
         kept = self._kept.setdefault(name, _Kept({key: [] for key in columns}))
         if not len(place) or columns.keys() != kept.parts.keys():
             return
-        chosen = slice(-kept.seen % kept.stride, None, kept.stride)
+        room = int(np.searchsorted(place, self._end, side="right"))
+        kept.stopwatch.add(self._stamps(columns))
+        chosen = slice(-kept.seen % kept.stride, room, kept.stride)
         for key, values in columns.items():
             kept.parts[key].append(values[chosen].copy())
-        kept.seen, kept.rows = kept.seen + len(place), kept.rows + len(place[chosen])
-        while kept.rows > MAX_MESSAGES:
-            for key, parts in kept.parts.items():
-                kept.parts[key] = [np.concatenate(parts)[::2].copy()]
-            kept.rows, kept.stride = (kept.rows + 1) // 2, kept.stride * 2
+        kept.seen, kept.rows = kept.seen + room, kept.rows + len(place[chosen])
+        while kept.rows > self.limit:
+            if 2 * np.median(np.abs(np.diff(self._kept_stamps(kept)))) > _THINNEST:
+                self._end_with(name)
+            else:
+                kept.take(slice(None, None, 2))
+                kept.stride *= 2
+
+    def _end_with(self, fullest: str) -> None:
+        self._end, self._fullest = self.column(fullest, PLACE)[self.limit - 1], fullest
+        for name, kept in self._kept.items():
+            if kept.rows:
+                kept.take(slice(np.searchsorted(self.column(name, PLACE), self._end, side="right")))
+
+    def _stamps(self, columns: Mapping[str, Array]) -> Array:
+        """Seconds on the first clock that is set, or NaN."""
+        for key, seconds in self.clocks.items():
+            if key in columns and columns[key].any():
+                return columns[key] / (1 / seconds)
+        return np.full(len(columns[PLACE]), np.nan)
+
+    def _kept_stamps(self, kept: _Kept) -> Array:
+        keys = kept.parts.keys() & {PLACE, *self.clocks}
+        return self._stamps({key: np.concatenate(kept.parts[key]) for key in keys})
 
     def set_parameter(self, place: int, name: str, value: float) -> None:
         if len(self.parameters) < _MAX_PARAMETERS and math.isfinite(value):
@@ -67,15 +102,17 @@ class Messages:
         return np.concatenate(self._kept[name].parts[key])
 
     def stream(
-        self, name: str, keys: Sequence[str], clocks: Mapping[str, float], scale: float = 1.0
+        self, name: str, keys: Sequence[str], scale: float = 1.0, clock: str | None = None
     ) -> Stream | None:
-        """Fields of one kind of message, on the first of `clocks` (field: seconds a count) that it has."""
+        """Fields of one kind of message, on its first clock that is set, or on the one that is named."""
         fields = self.fields(name)
-        if not fields or not set(keys) <= set(fields):
+        if not fields or not {*keys, clock or PLACE} <= set(fields):
             return None
         place = self.column(name, PLACE)
-        clock = next((key for key in clocks if key in fields and self.column(name, key).any()), None)
-        time = self.column(name, clock) / (1 / clocks[clock]) if clock else np.full(len(place), np.nan)
+        if clock:
+            time = self._stamps({clock: self.column(name, clock), PLACE: place})
+        else:
+            time = self._kept_stamps(self._kept[name])
         values = np.empty((len(place), len(keys)))
         for number, key in enumerate(keys):
             values[:, number] = self.column(name, key)
@@ -111,8 +148,11 @@ class Messages:
     def recording(self, format: str) -> Recording:
         recording = Recording(format, counts=dict(self.counts), lost_bytes=self.lost_bytes)
         for name, kept in self._kept.items():
+            if name == self._fullest:
+                (used := Stopwatch()).add(self._kept_stamps(kept))
+                recording.unread_seconds = max(kept.stopwatch.seconds - used.seconds, 0.0)
             if kept.stride > 1:
-                recording.notes.append(f"of {kept.seen:,} {name} messages, one in {kept.stride} is used")
+                recording.notes.append(f"only one sample in {kept.stride} of {name} is used, to save memory")
         return recording
 
 

@@ -9,7 +9,7 @@ from hilkit.logs.messages import Messages, vehicle_of
 from hilkit.logs.recording import Recording, Stream, converted
 from hilkit.logs.swash import px4_mixer, px4_pwm_mixer
 from hilkit.logs.table import HELICOPTER, UNKNOWN
-from hilkit.logs.ulog import ULog
+from hilkit.logs.ulog import CLOCKS, ULog
 from hilkit.state import Array
 
 
@@ -17,8 +17,6 @@ def _elements(name: str, count: int) -> tuple[str, ...]:
     return tuple(f"{name}[{number}]" for number in range(count))
 
 
-_SAMPLED = {"timestamp_sample": 1e-6, "timestamp": 1e-6}
-_PUBLISHED = {"timestamp": 1e-6}
 _QUATERNION = ("q[1]", "q[2]", "q[3]", "q[0]")
 _XYZ = _elements("xyz", 3)
 _OLD_RATES = ("rollspeed", "pitchspeed", "yawspeed")
@@ -42,7 +40,7 @@ _FIELDS = {
     "vehicle_torque_setpoint": _XYZ,
     "vehicle_thrust_setpoint": ("xyz[2]",),
 }
-WANTED = {name: (*_SAMPLED, *fields) for name, fields in _FIELDS.items()}
+WANTED = {name: (*CLOCKS, *fields) for name, fields in _FIELDS.items()}
 _TAIL_MOTOR, _TAIL_SERVO = 10, 11  # values of CA_AIRFRAME
 _AIRFRAMES = {0: "multirotor", _TAIL_MOTOR: HELICOPTER, _TAIL_SERVO: HELICOPTER, 12: "coaxial helicopter"}
 _PITCH_CURVE = (-0.05, 0.0725, 0.2, 0.325, 0.45)  # PX4's default
@@ -58,7 +56,7 @@ def px4_recording(log: ULog) -> Recording:
         recording.notes.append(f"the logger reports {log.dropouts:,} dropout(s)")
 
     def stream(name: str, *fields: str) -> Stream | None:
-        return messages.stream(name, fields, _SAMPLED)
+        return messages.stream(name, fields)
 
     recording.offer("attitude", stream("vehicle_attitude", *_QUATERNION))
     recording.offer(
@@ -91,7 +89,7 @@ def _add_actions(messages: Messages, recording: Recording) -> None:
 
     def stream(name: str) -> Stream | None:
         return messages.stream(
-            name, [key for key in _FIELDS[name] if key in messages.fields(name)], _PUBLISHED
+            name, [key for key in _FIELDS[name] if key in messages.fields(name)], clock="timestamp"
         )
 
     servos, motors, outputs = stream("actuator_servos"), stream("actuator_motors"), stream("actuator_outputs")

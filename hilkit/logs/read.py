@@ -114,6 +114,8 @@ def _assemble(path: Path, size: int, recording: Recording, flown: Flown | None) 
         recording.notes.insert(
             0, f"{recording.lost_bytes:,} bytes{share} are damaged or cut short; the rest was read"
         )
+    if unread := recording.unread_seconds:
+        recording.notes.append(f"the log is too long to hold, so the last {unread:,.0f} s of it are left out")
     if recording.vehicle == UNKNOWN and not recording.obstacles:
         recording.notes.append("the log does not say what vehicle it is from; it is taken to be a helicopter")
     clean(recording)
@@ -127,8 +129,10 @@ def _assemble(path: Path, size: int, recording: Recording, flown: Flown | None) 
     if recording.duration is not None:
         duration = recording.duration
     elif signals:
-        duration = (signals.get("attitude") or max(signals.values(), key=lambda signal: signal.span)).span
+        duration = (
+            signals.get("attitude") or max(signals.values(), key=lambda signal: signal.span)
+        ).span + unread
     else:
-        duration = float(np.ptp(stated.time)) + stated.period if len(stated.time) else 0.0
+        duration = float(np.ptp(stated.time)) + stated.period + unread if len(stated.time) else 0.0
     stretch = table.period / stated.period
     return Log(path, table, duration * stretch, signals, recording.counts, size, recording.lost_bytes, flown)

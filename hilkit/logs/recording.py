@@ -56,6 +56,7 @@ class Recording:
     streams: dict[str, Stream] = field(default_factory=dict)
     has_heading: bool = True
     duration: float | None = None  # s, where the attitude's span is not the measure
+    unread_seconds: float = 0.0  # at the end of a log that is too long to hold
     counts: dict[str, int] = field(default_factory=dict)  # messages of each kind
     lost_bytes: int = 0
     notes: list[str] = field(default_factory=list)
@@ -68,6 +69,21 @@ class Recording:
                 chosen = self.streams.get(quantity)
                 if chosen is None or candidate.interval * 1.9 < chosen.interval:
                     self.streams[quantity] = candidate
+
+
+@dataclass
+class Stopwatch:
+    """The seconds that stamps cover as they come, piece by piece. A leap or a restart counts for nothing."""
+
+    seconds: float = 0.0
+    _latest: float = np.nan
+
+    def add(self, stamps: Array) -> None:
+        steps = np.diff(stamps, prepend=self._latest)
+        if (steps < 0).sum() > 0.9 * len(steps):  # a table with its newest row first
+            steps = -steps
+        self.seconds += float(steps[(steps > -1) & (steps < 600)].sum())
+        self._latest = stamps[-1] if len(stamps) else self._latest
 
 
 def chunks(file: BinaryIO, progress: Progress) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from hilkit.logs import records
 from hilkit.logs.messages import PLACE, Messages, vehicle_of
-from hilkit.logs.recording import Progress, Recording, Stream, converted, from_euler
+from hilkit.logs.recording import Progress, Recording, Stopwatch, Stream, converted, from_euler
 from hilkit.logs.swash import ardupilot_mixer, px4_mixer, px4_pwm_mixer
 from hilkit.logs.table import HELICOPTER, UNKNOWN
 from hilkit.state import Array
@@ -72,13 +72,11 @@ def looks_like_tlog(head: bytes) -> bool:
 
 
 def read_tlog(file: BinaryIO, progress: Progress) -> Recording:
-    senders: defaultdict[int, Messages] = defaultdict(Messages)
-    counts, lost, duration, latest = Counter[str](), 0, 0.0, np.empty(0)
+    senders: defaultdict[int, Messages] = defaultdict(lambda: Messages(_CLOCKS))
+    counts, lost, arrivals = Counter[str](), 0, Stopwatch()
     for batch in records.batches(file, records.TLOG, _checksum_seeds(), progress):
         lost += batch.lost
-        stamps = batch.gather(batch.starts, batch.lengths, np.dtype([("us", ">u8")]))["us"] / 1e6
-        steps = np.diff(np.concatenate([latest, stamps]))
-        duration, latest = duration + steps[(steps > -1) & (steps < 600)].sum(), stamps[-1:]
+        arrivals.add(batch.gather(batch.starts, batch.lengths, np.dtype([("us", ">u8")]))["us"] / 1e6)
         tally = np.bincount(batch.keys)
         for key in np.flatnonzero(tally).tolist():
             name = _dialect()[key].msgname if key in _dialect() else f"UNKNOWN_{key}"
@@ -92,7 +90,8 @@ def read_tlog(file: BinaryIO, progress: Progress) -> Recording:
     recording.counts, recording.lost_bytes = dict(counts), lost
     attitude = recording.streams.get("attitude")
     # A simulation may outrun the clock of the computer that logged it.
-    recording.duration = None if attitude and np.ptp(attitude.time) > 1.05 * duration else float(duration)
+    outruns = attitude and np.ptp(attitude.time) + recording.unread_seconds > 1.05 * arrivals.seconds
+    recording.duration = None if outruns else arrivals.seconds
     if len(vehicles) > 1:
         recording.notes.append(f"of {len(vehicles)} vehicles, system {chosen >> 8}, the busiest, is used")
     return recording
@@ -131,7 +130,7 @@ def _parameter_values(rows: Array) -> Array:
 
 
 def _is_vehicle(messages: Messages) -> bool:
-    beats = messages.stream("HEARTBEAT", ("type", "autopilot"), {})
+    beats = messages.stream("HEARTBEAT", ("type", "autopilot"))
     return (
         beats is not None and beats.values[-1, 0] != _GROUND_STATION and beats.values[-1, 1] != _NO_AUTOPILOT
     )
@@ -141,7 +140,7 @@ def _recording(messages: Messages) -> Recording:
     recording = messages.recording("tlog")
 
     def stream(name: str, *fields: str, scale: float = 1.0) -> Stream | None:
-        return messages.stream(name, fields, _CLOCKS, scale)
+        return messages.stream(name, fields, scale)
 
     beats = stream("HEARTBEAT", *WANTED["HEARTBEAT"])
     kind, autopilot = beats.values[-1, :2] if beats else (0, 0)
@@ -178,8 +177,8 @@ def _local(fixes: Array) -> Array:
 
 def _add_actions(messages: Messages, autopilot: float, recording: Recording) -> None:
     parameters = messages.parameters
-    servos = messages.stream("SERVO_OUTPUT_RAW", _SERVOS, _CLOCKS)
-    controls = messages.stream("HIL_ACTUATOR_CONTROLS", _CONTROLS, _CLOCKS)
+    servos = messages.stream("SERVO_OUTPUT_RAW", _SERVOS)
+    controls = messages.stream("HIL_ACTUATOR_CONTROLS", _CONTROLS)
     if servos and (
         attitude := recording.streams.get("attitude")
     ):  # their 32-bit clock wraps after 72 minutes

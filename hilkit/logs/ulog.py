@@ -14,6 +14,7 @@ from hilkit.logs.messages import Messages
 from hilkit.logs.recording import Progress
 from hilkit.state import Array
 
+CLOCKS = {"timestamp_sample": 1e-6, "timestamp": 1e-6}
 _HEADER_BYTES = 16
 _DATA_HEADER_BYTES = 5
 _TYPES = {
@@ -32,11 +33,12 @@ _MAX_EVENTS = 200_000
 class ULog:
     """The state of a parse. `topics` yields the data, and fills in the rest as it goes."""
 
-    messages: Messages = field(default_factory=Messages)
+    messages: Messages = field(default_factory=lambda: Messages(CLOCKS))
     hilkit_version: int | None = None
     attachments: dict[str, list[bytearray]] = field(default_factory=dict)  # hilkit's settings and policies
     lines: list[bytes] = field(default_factory=list)  # hilkit's events
     dropouts: int = 0
+    unkept: int = 0  # events and pieces of attachments that there was no room for
     _formats: dict[str, str] = field(default_factory=dict)
     _sizes: dict[str, int] = field(default_factory=dict)
     _subscriptions: dict[int, tuple[str, int]] = field(default_factory=dict)
@@ -97,16 +99,18 @@ class ULog:
             for _, body in bodies("M"):
                 self._attach(bool(body[0]), *_keyed(body[1:])[1:])
             for _, body in bodies("L"):
-                if self._has_room(body) and len(self.lines) < _MAX_EVENTS:
+                if self._has_room(body, len(self.lines)):
                     self.lines.append(body[9:])
 
     @property
     def is_hilkit(self) -> bool:
         return self.hilkit_version is not None or layout.TICK.name in self._formats
 
-    def _has_room(self, content: bytes) -> bool:
+    def _has_room(self, content: bytes, events: int = 0) -> bool:
         self._kept_bytes += len(content)
-        return self._kept_bytes < _MAX_KEPT_BYTES
+        has_room = self._kept_bytes < _MAX_KEPT_BYTES and events < _MAX_EVENTS
+        self.unkept += not has_room
+        return has_room
 
     def _attach(self, continued: bool, name: str, piece: bytes) -> None:
         if name in (layout.SETTINGS_KEY, layout.POLICY_KEY) and self._has_room(piece):

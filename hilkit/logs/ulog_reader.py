@@ -9,7 +9,7 @@ import numpy as np
 from hilkit.errors import InputError
 from hilkit.logs import layout, px4
 from hilkit.logs.flown import Event, Flown
-from hilkit.logs.recording import MAX_ROWS, Progress, Recording
+from hilkit.logs.recording import MAX_ROWS, Progress, Recording, Stopwatch
 from hilkit.logs.table import HELICOPTER
 from hilkit.logs.ulog import ULog
 from hilkit.state import Array
@@ -37,6 +37,7 @@ class _Collector:
         self._log = log
         self._parts: dict[str, list[Array]] = {name: [] for name in _TOPICS}
         self._room = dict.fromkeys(_TOPICS, MAX_TICKS) | {layout.ESTIMATES["model"].name: MAX_TICKS // 4}
+        self._unread = Stopwatch()
 
     def add(self, name: str, rows: Array) -> None:
         _check_version(self._log)
@@ -50,6 +51,8 @@ class _Collector:
             self._parts[name].append(kept[sound][list(_TOPICS[name].fields)].astype(_dtype(name)))
         self._log.messages.lost_bytes += int((~sound).sum()) * (width + 5)
         self._room[name] -= int(sound.sum())
+        if name == layout.TICK.name and rows.dtype.names == _WANTED[name]:
+            self._unread.add(rows["time"][max(len(kept) - 1, 0) :])
 
     def finish(self) -> tuple[Recording, Flown]:
         _check_version(self._log)
@@ -73,8 +76,9 @@ class _Collector:
         )
         recording = self._log.messages.recording("hilkit")
         recording.vehicle = HELICOPTER
-        if not self._room[layout.TICK.name]:
-            recording.notes.append(f"only the first {MAX_TICKS:,} ticks are used")
+        recording.unread_seconds = self._unread.seconds
+        if self._log.unkept:
+            recording.notes.append(f"the last {self._log.unkept:,} events or parts of policies are left out")
         return recording, flown
 
     def _unsealed(self, sealed: list[Any]) -> list[bytes]:

@@ -1,5 +1,6 @@
 """The part of a flight's page that tells what happened: swaps, the guard, and learning in flight."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +23,13 @@ _MARKS = {
     "guard": (COLOURS[1], "|"),
     "rollback": (COLOURS[1], "|"),
 }
+# A device's path, which may hold its serial number; a coordinate; a long identifier.
+_PRIVATE = re.compile(r"/dev/serial/\S+|\d+\.\d{4,}|(?=[A-Za-z]*\d)[0-9A-Fa-f]{8,}")
+
+
+def shareable(event: Event) -> str:
+    """An event's text. What a vehicle or its link said may tell where it flew or which one it is."""
+    return _PRIVATE.sub("…", event.text) if event.kind in ("link", "end") else event.text
 
 
 def add_events(timeline: Timeline, events: Sequence[Event]) -> None:
@@ -46,7 +54,7 @@ def add_events(timeline: Timeline, events: Sequence[Event]) -> None:
         else [event for event in told if event.kind not in _ROUTINE][:_MAX_ROWS]
     )
     page.table(
-        ("time (s)", "event", ""), ((f"{e.time - timeline.origin:.1f}", e.kind, e.text) for e in listed)
+        ("time (s)", "event", ""), ((f"{e.time - timeline.origin:.1f}", e.kind, shareable(e)) for e in listed)
     )
     if len(listed) < len(told):
         page.paragraph(

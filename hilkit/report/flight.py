@@ -13,7 +13,7 @@ from hilkit.logs.flown import Flown, columns, from_north
 from hilkit.logs.motion import attitudes
 from hilkit.logs.read import Log
 from hilkit.logs.recording import roll_and_pitch
-from hilkit.report.events import add_events
+from hilkit.report.events import add_events, shareable
 from hilkit.report.inspection import SIGNAL_HEADER, Trial, format_name, signal_rows, try_fit
 from hilkit.report.page import COLOURS, Page
 from hilkit.report.response import add_response
@@ -91,7 +91,7 @@ def _facts(log: Log, wind: Array | None) -> dict[str, str]:
         facts["wind from north, east"] = f"{wind['u'][-1]:.2f}, {wind['v'][-1]:.2f} m/s"
     if flown and len(flown.ticks):
         end = next((event for event in flown.events if event.kind == "end"), None)
-        facts["ending"] = end.text if end else "the log stops short"
+        facts["ending"] = shareable(end) if end else "the log stops short"
         if end and "total_return" in end.numbers:
             facts["return"] = f"{end.numbers['total_return']:,.1f}"
         facts["last policy"] = flown.policies.get(flown.ticks["policy"][-1], ("unknown",))[0]

@@ -39,9 +39,12 @@ def _liveliest(table: FlightTable, response: Response) -> slice:
     windows = [
         slice(start, min(start + rows, part.stop))
         for part in table.segments
-        for start in range(part.start, max(part.stop - rows, part.start) + 1, rows // 3)
+        for start in (
+            *range(part.start, part.stop - rows, max(rows // 3, 1)),
+            max(part.stop - rows, part.start),
+        )
     ]
-    return max(windows, key=lambda window: np.nansum(np.abs(response.measured[window, 3:5])))
+    return max(windows, key=lambda window: np.nansum(np.square(response.measured[window, 3:5])))
 
 
 def _plot(

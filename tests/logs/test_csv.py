@@ -109,10 +109,55 @@ def test_a_bad_row_becomes_a_gap_and_is_named(read):
     assert any("line 502 has '#VALUE!'" in note for note in table.notes)
 
 
-def test_rows_past_the_limit_are_left_out_and_it_says_so(read, monkeypatch):
-    monkeypatch.setattr(csv_file, "MAX_ROWS", 400)
-    table = read(PLAIN)
-    assert len(table.time) == 400 and "a table holds 400 rows" in table.notes[0]
+@pytest.mark.parametrize("way", ["tabs", "newest first", "unstated microseconds"])
+def test_a_long_fast_table_is_thinned_and_not_cut(read, monkeypatch, way):
+    monkeypatch.setattr(csv_file, "MAX_ROWS", 600)
+    table = read(SAVED[way])
+    assert (table.period, table.airborne_seconds) == (0.04, 20) and "one sample in 2" in table.notes[0]
+
+
+def test_a_merged_table_counts_each_signal_apart(read, monkeypatch):
+    monkeypatch.setattr(csv_file, "MAX_ROWS", 1000)
+    apart = [
+        ",".join(cell if n == 0 or (n > 12) == commands else "" for n, cell in enumerate(row.split(",")))
+        for row in ROWS
+        for commands in (False, True)
+    ]
+    table = read("\n".join([HEADER, *apart, ""]))
+    np.testing.assert_allclose(table.observations, OBSERVED, atol=1e-12)
+    np.testing.assert_allclose(table.actions, FLIGHT.actions, atol=1e-6)
+
+
+def test_x_y_z_beside_a_world_velocity_are_in_the_world_frame(read):
+    renamed = dict(zip(("vn", "ve", "vd", "pn", "pe", "pd"), ("vx", "vy", "vz", *"xyz"), strict=True))
+    table = read({renamed.get(name, name): values for name, values in EARTH.items()})
+    np.testing.assert_array_equal(table.observations, read(EARTH).observations)
+
+
+@pytest.mark.parametrize("others", [TABLE, {k: v for k, v in EARTH.items() if k not in ("pn", "pe", "pd")}])
+@pytest.mark.parametrize(("origin", "metre"), [((47.3977, 8.5456), 1e-5), ((5249616, 465710), 1)])
+def test_coordinates_in_x_and_y_never_reach_the_table(read, others, origin, metre):
+    x, y = (origin + metre * FLIGHT.position[:, :2]).T
+    table = read(others | {"x": x, "y": y, "z": FLIGHT.position[:, 2]})
+    offsets = np.nan_to_num(table.observations[:, 3:6])
+    assert np.linalg.norm(offsets, axis=1).min() < 8
+
+
+@pytest.mark.parametrize("north", [0, 0.1, 2.8])
+@pytest.mark.parametrize("wrap", [lambda degrees: degrees, lambda degrees: degrees % 360])
+def test_a_heading_in_degrees_is_never_taken_for_rad(read, north, wrap):
+    turn = 0.04 * (EARTH["yaw"] - 2.8)
+    columns = EARTH | {"yaw": wrap(np.degrees(north + turn)), "r": np.gradient(turn, 0.02)}
+    try:
+        reason = read({k: v for k, v in columns.items() if k not in ("pn", "pe", "pd")}).refusal
+    except InputError as error:
+        reason = str(error)
+    assert "degrees" in reason
+
+
+def test_an_unwrapped_heading_is_read(read):
+    yaw = EARTH["yaw"] + 2 * np.pi * (FLIGHT.time > 105)
+    np.testing.assert_allclose(read(EARTH | {"yaw": yaw}).observations, read(EARTH).observations, atol=1e-4)
 
 
 def test_heading_east_and_moving_east_is_forward(read):

@@ -9,8 +9,9 @@ import pyulog
 from pymavlink import DFReader
 from scipy.spatial.transform import Rotation
 
-from hilkit.logs import messages, recording
+from hilkit.logs import messages, recording, ulog_reader
 from hilkit.logs.read import open_log, read_log
+from hilkit.logs.writer import FlightLog, TickRecord
 from tools import sample_logs
 
 FLIGHT = sample_logs.flight()
@@ -107,7 +108,34 @@ def test_a_very_long_log_is_thinned_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr(messages, "MAX_MESSAGES", 600)
     table = read_log(saved(tmp_path, sample_logs.dataflash(FLIGHT)))
     np.testing.assert_allclose(table.observations[:, 6:9], FLIGHT.rates[::2], atol=1e-6)
-    assert "of 1,000 ATT messages, one in 2 is used" in table.notes
+    assert any("one sample in 2 of ATT" in note for note in table.notes)
+
+
+@pytest.mark.parametrize("piece", [10_007, 1 << 20])
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_log_is_never_thinned_past_fitting_and_keeps_its_duration(tmp_path, monkeypatch, format, piece):
+    monkeypatch.setattr(messages, "MAX_MESSAGES", 400)
+    monkeypatch.setattr(recording, "CHUNK_BYTES", piece)
+    log = open_log(saved(tmp_path, WRITERS[format](sample_logs.flight(60))))
+    assert (log.table.period, log.table.refusal, len(log.table.segments)) == (0.04, None, 1)
+    assert (log.table.airborne_seconds, log.duration) == pytest.approx((16, 60), abs=0.15)
+    assert log.table.notes[-1].endswith("the last 44 s of it are left out")
+
+
+def test_a_long_hilkit_log_says_how_much_is_left_out(tmp_path, monkeypatch):
+    monkeypatch.setattr(ulog_reader, "MAX_TICKS", 100)
+    with FlightLog(tmp_path / "a.ulg", {}) as written:
+        for tick in range(300):
+            written.tick(TickRecord(tick / 10, np.zeros(12), np.zeros(4), np.zeros(4), np.zeros(4), 0.0))
+    log = open_log(tmp_path / "a.ulg")
+    assert (len(log.table.time), log.duration) == (100, pytest.approx(30))
+    assert "the last 20 s" in log.table.notes[0]
+
+
+def test_a_log_that_begins_in_the_air_and_ends_disarmed_is_airborne(tmp_path):
+    file = sample_logs.dataflash(FLIGHT, text=True)
+    body = file.body.replace(b"EV, 95000000, 28\r\n", b"") + b"EV, 118000000, 11\r\n"
+    assert read_log(saved(tmp_path, replace(file, body=body))).airborne_seconds == pytest.approx(17)
 
 
 def test_a_servo_reversed_on_the_bench_counts_from_then_on(tmp_path):

@@ -71,6 +71,17 @@ def test_a_log_that_cannot_be_fitted_says_why_and_no_page_is_overwritten(hilkit,
     assert (tmp_path / "a.html").read_text() == "mine"
 
 
+def test_what_the_vehicle_said_gives_away_no_place_or_serial(hilkit, tmp_path):
+    with FlightLog(tmp_path / "a.ulg", {}) as log:
+        for tick in range(3):
+            log.tick(TickRecord(tick / 10, np.zeros(12), np.zeros(4), np.zeros(4), np.zeros(4), 0.0))
+        log.event(0.1, "link", "The vehicle says: fence breached at 47.397742 8.545594, board 0034002B")
+        log.event(0.2, "end", "lost /dev/serial/by-id/usb-FTDI_AB0KXQ7Z-if00 after 1.5 s")
+    assert hilkit("report", "a.ulg", "-o", "a.html").status == 0
+    text = Parsed((tmp_path / "a.html").read_text(encoding="utf-8")).text
+    assert "fence breached at … …, board …" in text and "after 1.5 s" in text and "KXQ" not in text
+
+
 def test_a_logarithmic_axis_has_plain_numbers():
     page = Page("")
     with page.plot("") as (axes,):
