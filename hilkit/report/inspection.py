@@ -50,7 +50,8 @@ def try_fit(table: FlightTable) -> Trial:
         return Trial(table, None, str(error))
     found = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if verdict.identified]
     lost = [AXIS_NAMES[axis] for axis, verdict in result.axes.items() if not verdict.identified]
-    axes = f"{', '.join(found) or 'no whole axis'}, but not {', '.join(lost)}" if lost else "all six axes"
+    axes = f"{', '.join(found)}, but not {', '.join(lost)}" if lost else "all six axes"
+    axes = axes if found else "no whole axis"
     return Trial(table, result, f"{which}{table.airborne_seconds:.1f} s of flight identify {axes}")
 
 
