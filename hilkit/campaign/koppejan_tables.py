@@ -178,7 +178,13 @@ def headline(found: Koppejan) -> Record:
         means = pairs.mean(axis=axis)
         return means[..., 0] / means[..., 1]
 
-    facts = {"best_paper_strategy": best, "best_paper_loss": float(losses[best].mean())}
+    # A few crashes can swamp a mean, so the median wind is compared too.
+    in_median_wind = float(np.median(ours) / min(np.median(values) for values in losses.values()))
+    facts = {
+        "median_loss_ratio": in_median_wind,
+        "best_paper_strategy": best,
+        "best_paper_loss": float(losses[best].mean()),
+    }
     return (
         facts
         | {"default_loss": float(ours.mean())}

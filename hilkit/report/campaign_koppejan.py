@@ -25,7 +25,8 @@ def report_koppejan(sheet: Sheet, found: Koppejan) -> None:
     sheet.say(
         f"Over {size.episodes:,} episodes in {size.test_winds} winds, hilkit's default loses {share[0]} "
         f"({share[1]} to {share[2]}) as much above the floor as the best of the paper's strategies "
-        f"({result['best_paper_strategy']})."
+        f"({result['best_paper_strategy']}). In the median wind, which crashes do not sway, it loses "
+        f"{percent(result['median_loss_ratio'])} as much as the best."
     )
     sheet.page.paragraph(
         "Figures are costs, the negatives of the paper's rewards, so lower is better. Brackets hold 95% "
@@ -63,19 +64,24 @@ def _figure_4(sheet: Sheet, found: Koppejan) -> None:
     sheet.csv("figure4_curves", curves)
     sheet.csv("figure4_winds", tables.by_wind(found))
     episodes, floor = (np.array([row[key] for row in curves]) for key in ("episode", tables.FLOOR))
-    caption = "Means over the test winds. The paper's order, best first: incremental wind, one-shot wind, "
+    caption = "A step in a mean is a crash. The paper's order, best first: incremental wind, one-shot wind, "
     with sheet.plot(
         "figure4", caption + "incremental complete, model-free, one-shot complete.", 2, 4.2
     ) as axes:
         for name in found.strategies:
             totals, width = np.array([row[name] for row in curves]), 2 if name == DEFAULT else 1.2
-            axes[0].plot(episodes, totals, label=name, linewidth=width)
+            typical = np.median(found.strategies[name]["costs"].cumsum(axis=1), axis=0)
+            axes[0].plot(episodes, typical, label=name, linewidth=width)
             axes[1].plot(episodes, totals - floor, linewidth=width)
-        axes[0].plot(episodes, floor, "k:", label=tables.FLOOR)
-        ends = sorted(curves[-1][name] for name in found.strategies)
-        axes[0].set(title="Cumulative cost", xlabel="episode", ylim=(0, min(1.05 * ends[-1], 3 * ends[1])))
+        axes[0].plot(episodes, episodes * np.median(found.test_floor), "k:", label=tables.FLOOR)
+        ends = sorted(line.get_ydata()[-1] for line in axes[0].lines)
+        axes[0].set(
+            title="Cumulative cost: the median over winds",
+            xlabel="episode",
+            ylim=(0, min(1.05 * ends[-1], 3 * ends[2])),
+        )
         axes[0].yaxis.set_major_formatter("{x:,.0f}")
-        axes[1].set(title="Cumulative cost above the floor", xlabel="episode")
+        axes[1].set(title="Cumulative cost above the floor: the mean over winds", xlabel="episode")
         log_scale(axes[1].xaxis)
         log_scale(axes[1].yaxis)
         axes[0].figure.legend(loc="outside upper center", ncols=4)

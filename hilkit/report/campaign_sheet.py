@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import AutoLocator, LogLocator, NullFormatter
 
 from hilkit.campaign.scores import Record
 from hilkit.files import replacing
@@ -116,12 +116,9 @@ def log_scale(axis: Any) -> None:
     if not 0 < high < math.inf:
         return
     axis.axes.set(**{f"{axis.axis_name}scale": "log"})
-    log_ticks(axis, high / max(low, axis.get_minpos()))
-
-
-def log_ticks(axis: Any, ratio: float) -> None:
+    ratio = high / max(low, axis.get_minpos())
     steps = (1,) if ratio > 300 else (1, 2, 5) if ratio > 8 else (1, 1.5, 2, 3, 4, 5, 6, 8)
-    axis.set_major_locator(LogLocator(subs=steps))
+    axis.set_major_locator(LogLocator(subs=steps) if ratio > 3 else AutoLocator())
     axis.set_major_formatter(
         lambda value, _: f"{value:,g}" if value < 1e6 else number(value).replace(".00", "")
     )

@@ -73,9 +73,7 @@ def _style(index: int) -> Record:
 
 def _plot_cases(sheet: Sheet, cases: list[Case], contenders: list[str]) -> None:
     shown, each = cases[:_MOST_PLOTTED], len(contenders)
-    caption = (
-        "The median and 5th to 95th percentile of the episodes without a crash. A black bar is the floor."
-    )
+    caption = "Median and 5th to 95th percentile of the episodes without a crash. Black is the mean floor."
     caption += f" Only the first {len(shown)} rows are drawn." * (len(shown) < len(cases))
     labels = [textwrap.fill(case.condition.label, 32, max_lines=3) for case in shown[::each]]
     height = 1.4 + 0.13 * len(shown) + 0.2 * len(labels)
