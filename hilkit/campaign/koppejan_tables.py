@@ -84,7 +84,7 @@ def topologies(found: Koppejan) -> list[Record]:
     expert, rows = _at_home(found.specialists[MLP]).mean(axis=1), []
     for name in (EANT_NINE, EANT_ALL):
         more = _at_home(found.specialists[name]).mean(axis=1) - expert
-        row = (
+        row: Record = (
             {"policies": name} | resampled("more", more) | {"wins": int((more < 0).sum()), "winds": len(more)}
         )
         verdict = (

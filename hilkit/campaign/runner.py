@@ -2,7 +2,7 @@
 
 import math
 import queue
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, TypeAlias
@@ -66,7 +66,7 @@ class Runner:
         self._known_effort = self._finished_effort = self._share = 0.0
         self.unplanned = 0.0  # the effort of the pieces that cannot be stated until others have finished
         self.computed = self.reused = 0
-        self.cpu_seconds: Counter[str] = Counter()  # by kind of piece, reused ones included
+        self.cpu_seconds: dict[str, float] = defaultdict(float)  # by kind of piece, reused ones included
 
     def queue(self, pieces: Iterable[Piece]) -> None:
         """Have pieces done whenever nothing that `results` waits for can use a worker."""
@@ -128,7 +128,7 @@ class Runner:
     def _count(self, piece: Piece, result: Arrays) -> None:
         self._finished.add(piece.key)
         self._finished_effort += piece.effort
-        self.cpu_seconds[piece.kind] += float(result[CPU_SECONDS])  # type: ignore[assignment]
+        self.cpu_seconds[piece.kind] += float(result[CPU_SECONDS])
 
 
 def batches(count: int, most: int) -> list[Array]:

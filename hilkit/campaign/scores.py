@@ -19,7 +19,7 @@ _RESAMPLES = 4000
 def score(flights: Arrays) -> Record:
     """Of `costs` and `crashed` [aircraft, episodes]. Intervals count aircraft, which are independent."""
     costs, crashed = flights["costs"], flights["crashed"]
-    means, lost = costs.mean(axis=1), crashed.any(axis=1)
+    means, lost = costs.mean(axis=1), np.asarray(crashed.any(axis=1))
     count, survivors = len(means), costs[~crashed]
     by_aircraft = Evaluation(Outcomes(-means, np.zeros(count), lost))
     low, median, high = np.percentile(survivors, [5, 50, 95]).tolist() if len(survivors) else [np.nan] * 3

@@ -69,7 +69,8 @@ class Study:
 
     def conditions(self) -> list[Condition]:
         conditions = []
-        choices = itertools.product(self.vehicles.items(), self.winds or [None], self.latencies or [None])
+        own: list[Any] = [None]
+        choices = itertools.product(self.vehicles.items(), [*self.winds] or own, [*self.latencies] or own)
         for (name, family), wind, latency in choices:
             if wind is not None:
                 family = family.fixing(wind_u=wind[0], wind_v=wind[1])

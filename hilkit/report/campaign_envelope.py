@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.colors import LogNorm, Normalize, PowerNorm
 
 from hilkit.campaign.envelope import SWEEPS, Envelope, Sweep
+from hilkit.campaign.scores import Record
 from hilkit.report.campaign_sheet import SCORE_HEADER, Sheet, score_cells
 from hilkit.state import Array
 
@@ -20,7 +21,7 @@ def report_envelope(sheet: Sheet, envelope: Envelope) -> None:
     sheet.table(
         ["condition", *SCORE_HEADER], [[row["condition"], *score_cells(row)] for row in conditions], True
     )
-    cells = [
+    cells: list[Record] = [
         {"map": sweep.name, "x_name": sweep.across.name, "x": x, "y_name": sweep.up.name, "y": y} | scores
         for sweep in SWEEPS
         for y, row in zip(sweep.up.values, envelope.maps[sweep.name], strict=True)
