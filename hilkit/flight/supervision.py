@@ -15,6 +15,7 @@ _POLL_STEPS = 10
 _WINDOW_STEPS = 150
 _START_STEPS = 30  # of the first policy, which are no measure of it
 _RELAPSE_STEPS = 300  # two interventions this close retire a policy
+_UPSET_STEPS, _EXCUSE_STEPS = 100, 300  # not judged after a change; and between two such excuses
 _WORSE = 1.25  # times the first policy's mean cost, which a median cost must stay under
 _FORGIVING_STEPS = 6000  # without a mishap, after which earlier ones no longer count
 
@@ -51,9 +52,13 @@ def take_measure(pilot: Pilot, since: int) -> None:
 def mishap(pilot: Pilot) -> Steps[str]:
     """Return why, once a policy that was swapped in has shown itself worse than the first one."""
     flying, since, interrupted = pilot.active, pilot.step, -NEVER
+    excused = -NEVER
     while True:
-        interventions = pilot.interventions
+        interventions, changes = pilot.interventions, pilot.estimator.changes
         yield _POLL_STEPS
+        # A change upsets any policy for a while. An oscillation looks like change after change.
+        if pilot.estimator.changes > changes and pilot.step - excused > _EXCUSE_STEPS:
+            since = excused = pilot.step + _UPSET_STEPS
         if pilot.active is not flying:
             flying, since, interrupted = pilot.active, pilot.step, -NEVER
         if flying.policy is pilot.setup.policy:

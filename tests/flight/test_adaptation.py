@@ -163,7 +163,7 @@ def test_a_learned_policy_that_goes_bad_is_retired_even_if_nothing_replaces_it(l
 
 
 def test_caution_buys_tolerance_of_latency_that_the_fit_did_not_show():
-    episodes = draw_episodes(WINDY.fixing(latency=0.06), 32, 0)
+    episodes = draw_episodes(WINDY.fixing(latency=0.04), 32, 0)  # the edge of one margin
     bold, careful = (
         settled_cost(flown(WINDY, ModelBased(evaluations=64, caution=caution), 200).network, episodes)
         for caution in (0, 1)
@@ -195,3 +195,12 @@ def test_files_dropped_together_each_get_their_turn(tmp_path):
             SimulatedVehicle.of(WINDY, 0), Setup(ROBUST, ROBUST, Watching(inbox, None)), FlightOptions(12)
         )
     assert [swap.policy for swap in summary.swaps] == ["a", "b"]
+
+
+def test_the_upset_of_a_wind_step_is_not_held_against_a_learned_policy():
+    model = ROUGH.fixing(wind_u=0.0, wind_v=2.5, wind_v_step=-5.0, wind_step_time=50.0)
+    for result in run_trials(
+        draw_episodes(model, 4, 1), Setup(ROBUST, ROBUST, ModelBased(evaluations=64)), 800
+    ):
+        kinds = [kind for _, kind, _ in result.events]
+        assert "change" in kinds and "rollback" not in kinds
