@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 from hilkit import __version__
 from hilkit.campaign.pieces import Arrays, Piece, perform
@@ -19,27 +19,24 @@ CONNECT_SECONDS = 10.0
 NO_WORKER_SECONDS = 60.0
 _CENSUS_PERIOD = 1.0  # s
 
+Release: TypeAlias = tuple[str, str]  # a hilkit's version, and the digest of its source
 
-def _remote_functions() -> tuple[Callable[[], tuple[str, str]], Callable[[str, bytes], Arrays | str]]:
+
+def _remote_functions() -> tuple[Callable[[], Release], Callable[[Release, bytes], Arrays | str]]:
     """Inner functions are sent whole, so they run where hilkit is absent, as on a scheduler, or differs."""
 
-    def installed() -> tuple[str, str]:
-        """The version of this machine's hilkit, and a digest of its source."""
-        import hashlib
-        from pathlib import Path
-
+    def installed() -> Release:
         try:
             import hilkit
+            from hilkit.campaign.pieces import source_digest
         except ImportError:
             return "", ""
-        paths = sorted(Path(hilkit.__file__).parent.rglob("*.py"), key=Path.as_posix)
-        source = "".join(path.read_text("utf-8") for path in paths)
-        return hilkit.__version__, hashlib.sha256(source.encode()).hexdigest()
+        return hilkit.__version__, source_digest()
 
-    def attempt(version: str, call: bytes) -> Arrays | str:
-        """A worker that joined after the check answers with its version if that is the wrong one."""
-        if (found := installed()[0]) != version:
-            return found
+    def attempt(wanted: Release, call: bytes) -> Arrays | str:
+        """A worker that joined after the check answers with its version if its hilkit is another."""
+        if (found := installed()) != tuple(wanted):
+            return found[0]
         function, *arguments = pickle.loads(call)
         return function(*arguments)
 
@@ -47,7 +44,7 @@ def _remote_functions() -> tuple[Callable[[], tuple[str, str]], Callable[[str, b
 
 
 def _mismatch(worker: str, version: str) -> RunError:
-    found = f"hilkit version {version}" if version else "no hilkit"
+    found = f"hilkit version {version}" if version else "no working hilkit"
     if version == __version__:
         found += " with other source code"
     return RunError(f"{worker} has {found}, and this is version {__version__}; install the same on both")
@@ -58,7 +55,7 @@ def _connect(url: str) -> Any:
         from distributed import Client
         from distributed.comm import get_address_host_port
     except ImportError:
-        raise InputError("a cluster needs Dask: pip install 'hilkit[dask]'") from None
+        raise InputError("a cluster needs Dask: run pip install '.[dask]' in a clone of hilkit") from None
     try:
         host, port = get_address_host_port(url)
     except (ValueError, NotImplementedError):
@@ -120,7 +117,7 @@ class ClusterWorkers:
     def submit(self, piece: Piece) -> Any:
         call = pickle.dumps((perform, piece.work, piece.arguments))
         with self._connected():
-            return self._client.submit(self._attempt, __version__, call, pure=False)
+            return self._client.submit(self._attempt, self._installed(), call, pure=False)
 
     def result(self, future: Any) -> Arrays:
         from distributed import KilledWorker

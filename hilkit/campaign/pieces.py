@@ -6,13 +6,12 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from hilkit import __version__
 from hilkit.errors import InputError
 from hilkit.files import check_writable, read_bytes, replacing, write_file
 from hilkit.state import Array
@@ -22,6 +21,15 @@ MARKER = "campaign.json"
 CPU_SECONDS = "cpu_seconds"  # in every result: the one entry that differs from run to run
 
 Arrays: TypeAlias = dict[str, Array]
+
+
+@cache
+def source_digest() -> str:
+    """Of the code that a result can depend on, which changes more often than the version does."""
+    root = Path(__file__).parents[1]
+    names = sorted(path.relative_to(root).as_posix() for path in root.rglob("*.py"))
+    sources = ((root / name).read_text("utf-8") for name in names if not name.startswith(("cli/", "report/")))
+    return hashlib.sha256("".join(sources).encode()).hexdigest()
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +42,7 @@ class Piece:
     @cached_property
     def key(self) -> str:
         digest = hashlib.sha256()
-        for part in _spelled((__version__, self.work.__name__, self.arguments)):
+        for part in _spelled((source_digest(), self.work.__name__, self.arguments)):
             digest.update(b"%d:%b" % (len(part), part))
         return f"{self.kind.lower().replace(' ', '-')}-{digest.hexdigest()[:20]}"
 
@@ -95,8 +103,11 @@ class Store:
         """A piece's result, or None if it is missing or damaged."""
         try:
             with (self._pieces / f"{piece.key}.npz").open("rb") as file:
+                if zipfile.ZipFile(file).testzip():  # numpy checks no sum if a damaged shape stops it early
+                    return None
+                file.seek(0)
                 result = dict(np.load(file, allow_pickle=False))
-        except (OSError, ValueError, TypeError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        except Exception:  # zipfile and numpy raise a dozen kinds for damage
             return None
         return result if CPU_SECONDS in result else None
 

@@ -65,6 +65,9 @@ def report_study(sheet: Sheet, results: StudyResults) -> None:
         )
         sheet.csv("episodes", curves, [*_labels(cases[0]), "episode", "mean_cost"])
         _plot_episodes(sheet, cases, list(study.contenders))
+    else:
+        for name in ("episodes.csv", "episodes.png"):  # an earlier run's would pass for this one's
+            (sheet.folder / name).unlink(missing_ok=True)
 
 
 def _style(index: int) -> Record:

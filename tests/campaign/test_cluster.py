@@ -1,6 +1,7 @@
 """Against real `dask scheduler` and `dask worker` processes on loopback, each in a folder of its own."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -25,6 +26,9 @@ episodes = 300
 seeds = 3
 """
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
+# A worker signals itself as it takes up a piece, since from outside the moment could be missed.
+KILLED_AT_WORK = "import os, hilkit.campaign.pieces as p; p.perform = lambda *_: os.kill(os.getpid(), 9)"
+OTHER_SOURCE = "import hilkit.campaign.pieces as p; p.source_digest = lambda: 'edited'"
 
 
 class Cluster(ExitStack):
@@ -36,7 +40,7 @@ class Cluster(ExitStack):
             assert self.scheduler.poll() is None
             time.sleep(0.05)
         self.url = json.loads(found.read_text())["address"]
-        self.client = self.enter_context(distributed.Client(self.url, set_as_default=False))
+        self.client = self.enter_context(distributed.Client(self.url, timeout=300, set_as_default=False))
 
     def start(self, *arguments):
         self.started += 1
@@ -67,22 +71,16 @@ def test_results_equal_the_local_ones_though_a_worker_is_killed(hilkit, inline, 
     Path("mine.toml").write_text("[uncertainty]\nwind_u = [-4, 4]\nlatency = [0, 0.1]")
     Path("s.toml").write_text(STUDY)
     assert hilkit("campaign", "s.toml", "-o", "local").status == 0
-    workers, killed = {process.pid: process for process in cluster.add_workers(2)}, []
-    pids = cluster.client.run(lambda: __import__("os").getpid())
+    cluster.add_workers(1)
+    (doomed,) = cluster.add_workers(1, "--preload", KILLED_AT_WORK)
 
-    def kill_a_busy_worker(share, detail):
-        # Whatever the workers need must have been sent to them, for the files are gone.
+    def remove_the_files(share, detail):
+        """Whatever the workers need must have been sent to them."""
         for name in ("mine.onnx", "mine.toml"):
             Path(name).unlink(missing_ok=True)
-        if not killed and "learning" in detail:
-            busy = [address for address, tasks in cluster.client.processing().items() if tasks]
-            if busy:
-                workers[pids[busy[0]]].kill()
-                killed.append(share)
 
-    write_report(run_campaign("s.toml", "remote", cluster=cluster.url, progress=kill_a_busy_worker))
-    assert killed and killed[0] < 1
-    assert len(cluster.client.nthreads()) == 1
+    write_report(run_campaign("s.toml", "remote", cluster=cluster.url, progress=remove_the_files))
+    assert doomed.wait(timeout=300) == -signal.SIGKILL
     assert tables("remote") == tables("local") != {}
     assert not list(cluster.folder.rglob("*.npz"))
 
@@ -110,6 +108,22 @@ def test_a_cluster_without_the_same_hilkit_is_refused(hilkit, cluster, monkeypat
     assert (run.status, len(run.err.splitlines())) == (1, 1)
     assert "has hilkit version 0.0.7, and this is version" in run.err
     assert not Path("out").exists()
+
+
+def test_a_late_worker_with_other_source_is_refused(hilkit, cluster, monkeypatch):
+    def let_it_join(share, detail):
+        if not cluster.client.nthreads():
+            cluster.add_workers(1, "--preload", OTHER_SOURCE)
+
+    monkeypatch.setattr("hilkit.campaign.cluster.NO_WORKER_SECONDS", 600)
+    with pytest.raises(RunError, match="with other source code"):
+        run_campaign("envelope", "late", cluster=cluster.url, progress=let_it_join)
+
+
+def test_without_dask_the_advice_is_to_install_from_a_clone(hilkit, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    run = hilkit("campaign", "envelope", "--cluster", "tcp://127.0.0.1:0", "-o", "out")
+    assert run.refused("pip install '.[dask]'")
 
 
 @pytest.mark.parametrize("listening", [False, True])

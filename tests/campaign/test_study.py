@@ -1,9 +1,9 @@
-import os
+import itertools
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -68,24 +68,75 @@ def test_only_what_changed_or_was_damaged_is_done_again(hilkit, inline, tables):
         assert counts() == (1, 2)
 
 
+def test_results_of_other_code_or_of_an_earlier_study_do_not_linger(hilkit, inline, monkeypatch):
+    Path("s.toml").write_text(SMALL + "episodes = 2")
+    assert hilkit("campaign", "s.toml", "-o", "out").status == 0
+    monkeypatch.setattr("hilkit.campaign.pieces.source_digest", lambda: "edited")
+    assert hilkit("campaign", "s.toml", "-o", "out", "--json").json["pieces_reused"] == 0
+    assert len(list(Path("out").glob("episodes.*"))) == 2
+    Path("s.toml").write_text(SMALL)
+    assert hilkit("campaign", "s.toml", "-o", "out").status == 0
+    assert not list(Path("out").glob("episodes.*"))
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A store, its one piece, and that piece's file."""
+    store, piece = Store(tmp_path, "stored"), Piece("flying", 0, fly_policy, ())
+    store.save(piece, {"costs": np.arange(6000.0), "cpu_seconds": np.array(1.0)})
+    return store, piece, next(tmp_path.glob("pieces/*"))
+
+
+def test_a_piece_with_a_flipped_bit_is_right_or_missing(stored):
+    store, piece, path = stored
+    content, right = path.read_bytes(), store.load(piece)
+    for place, bit in itertools.product(range(-400, 200), (1, 4)):
+        damaged = bytearray(content)
+        damaged[place] ^= bit
+        path.write_bytes(damaged)
+        np.testing.assert_equal(store.load(piece) or right, right)
+
+
+def test_a_stored_piece_is_never_unpickled(stored, tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "sprung",)
+
+    store, piece, path = stored
+    np.savez(path, costs=np.array([Trap()]), cpu_seconds=1.0)
+    assert store.load(piece) is None
+    path.write_bytes(pickle.dumps(Trap()))
+    assert store.load(piece) is None
+    assert not (tmp_path / "sprung").exists()
+
+
+# The command signals itself, since from outside it could finish before the test had looked.
+STOPPING = """
+import os, signal, sys
+from hilkit.campaign.pieces import Store
+from hilkit.cli.main import main
+
+def save(store, piece, result, save=Store.save, saved=[]):
+    saved.append(save(store, piece, result))
+    if len(saved) == 3:
+        os.kill(os.getpid(), int(sys.argv[1]))
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+Store.save = save
+main("campaign s.toml -o out --threads 2".split())
+"""
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
 def test_a_stopped_campaign_goes_on_where_it_was(hilkit, inline, tables, stop, status):
-    Path("s.toml").write_text('policies = ["baseline"]\naircraft = 256\nseeds = 40')
-    command = [sys.executable, "-m", "hilkit", "campaign", "s.toml", "-o", "out", "--threads", "2"]
-    with subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        while not list(Path("out/pieces").glob("flying*")) and process.poll() is None:
-            time.sleep(0.01)
-        os.kill(process.pid, stop)
-        said = process.communicate(timeout=120)[1]  # the workers share this pipe, so they have ended too
-    assert process.returncode == status
-    assert "Traceback" not in said
+    Path("s.toml").write_text('policies = ["baseline"]\naircraft = 32\nseeds = 9')
+    # The workers share the captured pipe, so this returns only once they have ended too.
+    command = [sys.executable, "-c", STOPPING, str(int(stop))]
+    stopped = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert stopped.returncode == status
+    assert "Traceback" not in stopped.stderr
     resumed = hilkit("campaign", "s.toml", "-o", "out", "--json").json
-    assert resumed["pieces_reused"] > 0 < resumed["pieces_computed"]
+    assert (resumed["pieces_reused"], resumed["pieces_computed"]) == (3, 7)
     hilkit("campaign", "s.toml", "-o", "whole")
     assert tables("out") == tables("whole")
 
