@@ -57,9 +57,8 @@ def _against_jax(shared: bool) -> None:
     )
     click.echo(f"{'shared' if shared else 'separate'} gusts, episodes a second on one core:")
     for count, our_rate, their_rate in zip(BATCHES, ours, theirs, strict=True):
-        click.echo(
-            f"  batch {count:6}: hilkit {our_rate:7.0f}, JAX {their_rate:6.0f}, {our_rate / their_rate:.1f} times"
-        )
+        rates = f"hilkit {our_rate:7.0f}, JAX {their_rate:6.0f}"
+        click.echo(f"  batch {count:6}: {rates}, {our_rate / their_rate:.1f} times")
     click.echo(f"  best against best: {ours.max() / theirs.max():.1f} times")
 
 
