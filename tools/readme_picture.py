@@ -10,6 +10,7 @@ from hilkit.flight.model_based import ModelBased
 from hilkit.flight.pilot import Setup
 from hilkit.flight.session import FlightOptions, fly
 from hilkit.flight.simulated import SimulatedVehicle
+from hilkit.logs.flown import Flown
 from hilkit.logs.read import open_log
 from hilkit.policy.policy import load_policy
 from hilkit.report.page import COLOURS, plot_style
@@ -21,7 +22,7 @@ WIND, SEED = {"u": 3.0, "v": -2.0}, 1
 
 def main() -> None:
     robust, truth = load_policy("robust"), TEMPEST.fixing(wind_u=WIND["u"], wind_v=WIND["v"])
-    flights = []
+    flights: list[Flown] = []
     with tempfile.TemporaryDirectory() as folder:
         for strategy in (None, ModelBased()):
             log, setup = Path(folder) / f"{len(flights)}.ulg", Setup(robust, robust, strategy, seed=SEED)
