@@ -4,6 +4,7 @@ import numpy as np
 
 from hilkit.campaign import koppejan_tables as tables
 from hilkit.campaign.koppejan import DEFAULT, TABLE_4_EPISODES, TABLE_5_EPISODES, Koppejan
+from hilkit.identify.paper import REWARD_EVALUATIONS
 from hilkit.report.campaign_sheet import Sheet, interval, log_scale, number, percent
 
 _DIFFERENCES = (
@@ -12,7 +13,8 @@ _DIFFERENCES = (
     "The generic policy and each specialist are the fittest champion of their wind's runs.",
     "A model's prediction, which ends incremental learning, is the policy's mean cost in 32 episodes on it.",
     "Complete models are flown in hilkit's physics, with the constant horizontal forces as a wind and with "
-    "white gusts. The evolutionary fits start from the Tempest in still air, which favours them.",
+    "white gusts. The evolutionary fits start from the Tempest in still air, which favours them, "
+    f"and EC-MER stops after {REWARD_EVALUATIONS:,} evaluations.",
     "hilkit's default learns within an episode and reads all twelve observations. The paper's strategies "
     "learn between episodes and read nine.",
 )
@@ -71,8 +73,9 @@ def _figure_4(sheet: Sheet, found: Koppejan) -> None:
         for name in found.strategies:
             totals, width = np.array([row[name] for row in curves]), 2 if name == DEFAULT else 1.2
             typical = np.median(found.strategies[name]["costs"].cumsum(axis=1), axis=0)
-            axes[0].plot(episodes, typical, label=name, linewidth=width)
-            axes[1].plot(episodes, totals - floor, linewidth=width)
+            style = "--" if name.startswith("incremental") else "-"  # or it may hide the one-shot line
+            axes[0].plot(episodes, typical, style, label=name, linewidth=width)
+            axes[1].plot(episodes, totals - floor, style, linewidth=width)
         axes[0].plot(episodes, episodes * np.median(found.test_floor), "k:", label=tables.FLOOR)
         ends = sorted(line.get_ydata()[-1] for line in axes[0].lines)
         axes[0].set(
