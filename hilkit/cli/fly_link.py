@@ -1,6 +1,7 @@
 """The options of `hilkit fly` that concern a MAVLink link."""
 
 import functools
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import click
 
 from hilkit.cli import options
+from hilkit.cli.stopping import signals_handled_by
 from hilkit.errors import InputError
 from hilkit.mavlink.options import DEFAULT_TIMEOUT, HIL_TIMEOUT, LinkOptions
 
@@ -64,8 +66,11 @@ def link_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(command)
     def gather(**arguments: Any) -> Any:
-        given = {name: arguments.pop(name) for name in _OPTIONS}
-        return command(link=_link_of(given), **arguments)
+        link = _link_of({name: arguments.pop(name) for name in _OPTIONS})
+        # The terminal's suspend and quit keys act as Ctrl-C, since they would leave a rate command held.
+        keys = (signal.SIGTSTP, signal.SIGQUIT) if link else ()
+        with signals_handled_by(lambda *_: signal.raise_signal(signal.SIGINT), *keys):
+            return command(link=link, **arguments)
 
     for option in reversed(_OPTIONS.values()):
         option(gather)

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from hilkit.cli import fly_link, options, output
+from hilkit.cli.stopping import signals_handled_by
 from hilkit.errors import InputError
 
 
@@ -89,11 +90,9 @@ def command(
         parameters=read_parameter_file(parameters) if parameters else {},
     )
     output.announce_compiling()
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    # SIGINT too, since a script's background job starts with it ignored.
+    with signals_handled_by(signal.default_int_handler, signal.SIGINT, signal.SIGTERM):
         served = serve(settings, output.note)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
     text = f"{'Crashed' if served.crashed else 'Stopped'} after {served.seconds:.1f} simulated seconds."
     if served.steps:

@@ -18,9 +18,11 @@ from mavsdk.plugins import telemetry_server as served
 from mavsdk.plugins.offboard import AttitudeRate, Offboard
 from mavsdk.plugins.telemetry import Telemetry
 
+from hilkit.cli.stopping import signals_handled_by
 from hilkit.flight.vehicle import Ending
 from hilkit.logs.read import open_log
 from hilkit.mavlink.connect import open_vehicle
+from hilkit.mavlink.discovery import Operator
 from hilkit.mavlink.link import Link
 from hilkit.mavlink.options import LinkOptions
 from hilkit.mavlink.serve import ServeOptions, open_physics
@@ -141,11 +143,26 @@ def test_the_keeper_thread_releases_control_while_the_loop_sleeps():
         try:
             while not companion.flying:
                 companion.wait()
-                companion.observe()
+                assert not isinstance(companion.observe(), Ending)
             eventually(lambda: not companion.flying)
             eventually(lambda: any("left OFFBOARD" in text for text in vehicle.news))
         finally:
             companion.close()
+
+
+@pytest.mark.parametrize("key", [signal.SIGTSTP, signal.SIGQUIT])
+def test_the_suspend_and_quit_keys_release_control(hilkit, key):
+    with in_thread(speed=math.inf) as (vehicle, url):
+
+        def press():
+            eventually(lambda: vehicle.steps)
+            signal.raise_signal(key)
+
+        with signals_handled_by(lambda *_: None, key):  # so that a failure does not stop the tests
+            threading.Thread(target=press).start()
+            run = hilkit("fly", "--mavlink", url, "--duration", 600, "--json")
+        assert run.json["ending"] == "interrupted"
+        eventually(lambda: "left OFFBOARD" in vehicle.news[-1])
 
 
 def test_a_simulator_that_stops_or_dies_ends_the_flight(hilkit):
@@ -157,7 +174,8 @@ def test_a_simulator_that_stops_or_dies_ends_the_flight(hilkit):
         "the simulator has stopped",
     )
     with server("tcp:0") as (process, url):
-        companion = open_vehicle(LinkOptions(url, timeout=3), policies=[ROBUST])
+        companion = open_vehicle(LinkOptions(url), policies=[ROBUST])
+        companion._remote.operator = Operator(patience=0.5)  # only now, since starting may be slow
         process.kill()
         while not isinstance(ending := (companion.wait(), companion.observe())[1], Ending):
             pass
