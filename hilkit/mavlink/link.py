@@ -115,7 +115,7 @@ class Link:
             return f"bytes arrive but are not MAVLink; {cause}"
         return {
             "udpin": "nothing sends to this port; is the other end running, and does it send here?",
-            "udpout": "nothing answers; is the other end running, and does it listen there?",
+            "udpout": "nothing answers; is the other end running? If it sends to this port, write udpin:",
             "tcpin": "nothing has connected; is the other end running, and does it connect here?",
             "tcpout": "the connection is silent; is the other end paused, or is this another service?",
         }.get(address.kind, "the port is silent; check the wiring and that MAVLink is enabled on it")

@@ -66,7 +66,9 @@ def listening_socket(address: Address) -> socket.socket:
             listener.listen()
     except OSError as error:
         listener.close()
-        raise InputError(f"cannot listen on {address}: {error.strerror}") from None
+        other_way = str(replace(address, kind="tcpout" if stream else "udpout"))
+        hint = f"; if the other end listens there, write {other_way}" * (error.errno == errno.EADDRINUSE)
+        raise InputError(f"cannot listen on {address}: {error.strerror}{hint}") from None
     listener.setblocking(False)
     return listener
 

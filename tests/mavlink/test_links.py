@@ -201,7 +201,7 @@ def test_hil_says_so_if_the_vehicle_on_its_link_is_not_the_one_at_its_physics(hi
 
 
 def test_a_busy_port_and_a_silent_one_are_explained(hilkit, link, tmp_path):
-    assert hilkit("fly", "--mavlink", link("udpin:0").transport.address).refused("already in use")
+    assert hilkit("fly", "--mavlink", link("udpin:0").transport.address).refused("there, write udpout:")
     run = hilkit("fly", "--mavlink", "udpin:0", "--timeout", 0.2)
     assert run.status == 1 and "no HEARTBEAT" in run.err and "nothing sends to this port" in run.err
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
