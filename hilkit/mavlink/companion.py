@@ -103,7 +103,7 @@ class Companion:
             if waited > HINT_AFTER and not hinted:
                 hinted = True
                 operator.say(f"Waiting: {self._explain_wait()}")
-            self._commanded_at = remote.world.now()  # a loop that is waiting here has not hung
+            self._commanded_at = self._served_at  # a loop that is waiting here has not hung
             self._serve(block=True)
 
     def _explain_wait(self) -> str:
@@ -148,7 +148,7 @@ class Companion:
         self.flying, self._released = False, True
         # Outside the mode a stack ignores setpoints, and a pilot who has taken back wants none.
         if self._steering.in_mode or not self._remote.heartbeat_is_current:
-            self._steering.release()
+            self._authority.release()
         self._events.append(f"Released control: {reason}.")
 
     def _keep(self, period: float) -> None:
@@ -160,8 +160,10 @@ class Companion:
         if self._remote.world.now() - self._served_at > _AWAY and self._lock.acquire(blocking=False):
             try:
                 self._serve(block=False)
-            except RunError as error:
+            except Exception as error:  # a keeper that died would leave a hung loop in control
                 self._ending = Ending(str(error), failed=True)
+                if self.flying:
+                    self._release(str(error))
             finally:
                 self._lock.release()
 

@@ -214,8 +214,7 @@ class Crew(Authority):
             if self._took_off and not self._airframe.wrecked:
                 self._say("Landed, but still armed." if remote.armed else "Landed and disarmed.")
         except BaseException:
-            if steering.verified():
-                steering.release()
+            self.release()
             raise
 
 

@@ -13,8 +13,8 @@ from hilkit.mavlink.pace import Every
 from hilkit.mavlink.serve import HINT_AFTER
 from hilkit.mavlink.world import World
 
-# How long to go on listening for others, in s, after hilkit's own vehicle, a helicopter or any other.
-_WINDOWS = (0.3, 1.3, 3.3)
+# How long to go on listening for others, in s, after a helicopter or any other. Stacks beat once a second.
+_HELICOPTER_WINDOW, _OTHER_WINDOW = 1.3, 3.3
 
 
 class Stopped(KeyboardInterrupt):
@@ -61,7 +61,7 @@ def find_vehicle(
     link: Link, world: World, operator: Operator, system: int | None = None, autopilot: int | None = None
 ) -> Frame:
     """A heartbeat of the vehicle asked for, or else of hilkit's own, the only helicopter or the only one."""
-    found: dict[tuple[int, int, object], Frame] = {}
+    found: dict[tuple[int, int, object, int], Frame] = {}
     others: set[int] = set()
     started, first_at = time.monotonic(), (0.0, 0.0)
     greetings, hinted = Every(0.25), False
@@ -79,15 +79,16 @@ def find_vehicle(
                 and autopilot in (None, heartbeat.autopilot)
             ):
                 first_at = first_at if found else (world.now(), time.monotonic())
-                found[frame.system, frame.component, frame.origin] = frame
+                found[frame.system, frame.component, frame.origin, heartbeat.autopilot] = frame
             else:
                 others.add(frame.system)
         if found:
             best = max(map(_rank, found.values()))
-            window = 0 if system else _WINDOWS[0 if best[0] else 1 if best[1] else 2]
+            # hilkit's own vehicle is commanded unaided, so even a named one waits for a namesake to speak.
+            window = 0 if system and not best[0] else _HELICOPTER_WINDOW if best[1] else _OTHER_WINDOW
             # A vehicle that is not the one in lockstep leaves the world's clock standing.
             if max(world.now() - first_at[0], time.monotonic() - first_at[1] - HINT_AFTER) >= window:
-                return _only([frame for frame in found.values() if _rank(frame) == best])
+                return _only(list(found.values()), best)
         if greetings.due(time.monotonic()):
             send_heartbeat(link)
         waited = time.monotonic() - started
@@ -99,17 +100,21 @@ def find_vehicle(
             hinted = True
 
 
-def _only(candidates: list[Frame]) -> Frame:
+def _only(heard: list[Frame], best: tuple[bool, bool, bool]) -> Frame:
+    candidates = [frame for frame in heard if _rank(frame) == best]
     systems = sorted({frame.system for frame in candidates})
     if len(systems) > 1:
         raise InputError(
             f"the link carries vehicles {', '.join(map(str, systems))}; choose one with --system"
         )
-    if len({frame.origin for frame in candidates}) > 1:
+    # Behind one router or on one wire, a namesake would receive every command too.
+    addresses = [(frame.system, frame.component, frame.origin) for frame in heard]
+    chosen = candidates[0]
+    if len({frame.origin for frame in candidates}) > 1 or addresses.count(addresses[heard.index(chosen)]) > 1:
         raise InputError(
             f"two senders on the link both claim to be vehicle {systems[0]}; give each its own id"
         )
-    return candidates[0]
+    return chosen
 
 
 def _explain(link: Link, others: set[int]) -> str:

@@ -9,7 +9,7 @@ from hilkit.mavlink import constants as mav
 from hilkit.mavlink.control import beyond_limits
 from hilkit.mavlink.motion import Motion
 from hilkit.mavlink.remote import MIN_STATE_RATE, Remote
-from hilkit.mavlink.rules import wrong_parameters
+from hilkit.mavlink.rules import MAX_SETPOINT_TIMEOUT, wrong_parameters
 from hilkit.mavlink.steering import Steering
 from hilkit.mavlink.vetting import Clearance
 from hilkit.sim.vehicle import SUBSTEP
@@ -52,6 +52,11 @@ class Authority:
     def finish(self, flying: bool) -> None:
         """Leave the vehicle safe."""
         if flying:
+            self.release()
+
+    def release(self) -> None:
+        """Give the last command. Whatever has taken a simulated vehicle's place gets none."""
+        if self.steering.verified():
             self.steering.release()
 
     def _mode_objection(self) -> str | None:
@@ -72,7 +77,10 @@ class Authority:
                 "the link may be too slow, or a ground station may be lowering the rate"
             )
         if latency is None:
-            objections["timesync"] = "the vehicle does not answer TIMESYNC, so the link's latency is unknown"
+            objections["timesync"] = (
+                "the vehicle does not answer TIMESYNC, so the link's latency is unknown; "
+                "it may carry only one way"
+            )
         elif latency > self.clearance.latency + slack + SUBSTEP / 2:  # checked to the nearest step
             objections["latency"] = (
                 f"the link's latency is {latency * 1000:.0f} ms, but {self.clearance.weakest} was checked "
@@ -201,6 +209,11 @@ class Pilot(Authority):
             self.news += [f"  {text}" for text in objections.values()]
         else:
             self.news.append(f"Ready. In a steady hover, switch to {self.remote.stack.mode} to hand over.")
+
+    def release(self) -> None:
+        # After a longer silence the stack has taken over, and a setpoint would draw PX4 out of its failsafe.
+        if self.remote.world.now() - self.steering.setpoint_at <= MAX_SETPOINT_TIMEOUT:
+            self.steering.release()
 
     def objection(self) -> str | None:
         if self.remote.landed_state == mav.ON_GROUND:

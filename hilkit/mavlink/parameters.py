@@ -91,6 +91,6 @@ class ParameterReader:
         noting, self._discovered_for = _Noting(self.values), self.version
         with contextlib.suppress(InputError):
             self.uses(noting)
-        for name in noting.names.keys() - self._wanted:
+        for name in sorted(noting.names.keys() - self._wanted):
             self._wanted.append(name)
             self._pending.appendleft((name, 0, now))

@@ -19,6 +19,7 @@ from hilkit.mavlink.world import World
 STALE_AFTER = 0.35  # s without a newer state
 LOST_AFTER = 3.0  # s of silence, after which nothing learned of the vehicle is trusted
 HEARTBEAT_LOST_AFTER = 5.0  # s
+DEAF_AFTER = 2.0  # s without an answer to a probe; 20% loss each way practically never lasts so long
 MIN_STATE_RATE = 8.0  # Hz
 _STATE_RATE, _SLOW_LINK_RATE, _SLOW_BAUD = 50.0, 20.0, 115200
 _PROBE_PERIOD, _PROBES = 0.11, 15
@@ -38,6 +39,7 @@ class Remote:
         self.restarts = -1  # reboots and reconnections
         self.warnings: deque[str] = deque(maxlen=20)  # the vehicle's own words; the reader empties it
         self.results: dict[int, int] = {}  # of each command, as last acknowledged
+        self._only_ours = claims_our_physics(self.heartbeat)  # no other has ever answered to these ids
         address = link.transport.address
         slow = address.kind == "serial" and address.baud < _SLOW_BAUD
         self._wanted_rate = _SLOW_LINK_RATE if slow else _STATE_RATE
@@ -51,12 +53,13 @@ class Remote:
         self.heard_at, self._heartbeat_at = self.world.now(), -math.inf
         self.state.forget()
         self.parameters.forget()
-        self.landed_state = 0
+        self._landed_state, self._landed_at = 0, -math.inf
         self.servos: deque[Frame] = deque(maxlen=64)  # SERVO_OUTPUT_RAW; the reader empties it
         self._timing = 0
         self._requests = Every(1.0)
         self._probes_sent: dict[int, float] = {}
         self._round_trips: deque[float] = deque(maxlen=_PROBES)
+        self._answered_at = -math.inf
 
     def service(self, block: bool = True) -> None:
         """Send what is due, wait a little if `block`, and read all that has arrived."""
@@ -97,6 +100,7 @@ class Remote:
             if (heartbeat.autopilot, heartbeat.type) != (self.heartbeat.autopilot, self.heartbeat.type):
                 self._restart(frame)
             self.heartbeat, self._heartbeat_at = heartbeat, now
+            self._only_ours &= claims_our_physics(heartbeat)
         elif frame.name == "PARAM_VALUE":
             self.parameters.take(frame)
         elif frame.name == "SERVO_OUTPUT_RAW":
@@ -108,8 +112,9 @@ class Remote:
         if name == "TIMESYNC":
             if message.tc1 and message.ts1 in self._probes_sent:
                 self._round_trips.append(now - self._probes_sent.pop(message.ts1))
+                self._answered_at = now
         elif name == "EXTENDED_SYS_STATE":
-            self.landed_state = message.landed_state
+            self._landed_state, self._landed_at = message.landed_state, now
         elif name == "NAMED_VALUE_INT":
             if message.name == mav.MARKER:
                 self._timing = message.value
@@ -183,10 +188,15 @@ class Remote:
         return bool(self.heartbeat.base_mode & mav.ARMED)
 
     @property
+    def landed_state(self) -> int:
+        """MAV_LANDED_STATE, or 0 if the vehicle has not said so lately."""
+        return self._landed_state if self.world.now() - self._landed_at < HEARTBEAT_LOST_AFTER else 0
+
+    @property
     def is_plain_vehicle(self) -> bool:
         """Whether it has shown, since it last started or reconnected, that it is hilkit's own."""
         marked = self._timing in (mav.FREE_RUNNING, mav.LOCKSTEP)
-        return marked and self.heartbeat_is_current and claims_our_physics(self.heartbeat)
+        return marked and self.heartbeat_is_current and self._only_ours
 
     @property
     def lockstep(self) -> bool:
@@ -204,7 +214,13 @@ class Remote:
         """From a state leaving the vehicle to the command on it arriving: the median round trip, in s."""
         if self.lockstep:
             return 0.0
-        return statistics.median(self._round_trips) if len(self._round_trips) >= 5 else None
+        measured = len(self._round_trips) >= 5 and self.world.now() - self._answered_at < DEAF_AFTER
+        return statistics.median(self._round_trips) if measured else None
+
+    @property
+    def is_lossy(self) -> bool:
+        """Whether a recent probe is still unanswered, though one sent well after it has come back."""
+        return not self.lockstep and any(1 < self._answered_at - at < 10 for at in self._probes_sent.values())
 
     def explain_missing_state(self) -> str:
         now, state = self.world.now(), self.state

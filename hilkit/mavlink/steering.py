@@ -27,6 +27,7 @@ class Steering:
         # Whether the vehicle on this link is known, now, to be flying hilkit's physics.
         self.verified: Callable[[], bool] = lambda: False
         self.hover = response.collective()
+        self.setpoint_at = -math.inf  # when the last one left
         self._by_sticks = passthrough and isinstance(remote.stack, ArduPilot)
         self._heading = 0.0
         self._hover_thrust: float | None = None
@@ -71,16 +72,19 @@ class Steering:
         self.hover += (min(max(collective, low), high) - self.hover) * PERIOD / _TRIM_MEMORY
 
     def _setpoint(self, stamp: int, mask: int, heading: float, rates: list[float], thrust: float) -> None:
-        self._remote.send(
-            "SET_ATTITUDE_TARGET",
-            time_boot_ms=stamp,
-            type_mask=mask,
-            q=(math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)),
-            body_roll_rate=rates[0],
-            body_pitch_rate=rates[1],
-            body_yaw_rate=rates[2],
-            thrust=thrust,
-        )
+        self.setpoint_at = self._remote.world.now()
+        # At 20% loss, single copies leave a gap as long as a stack's time-out every few minutes.
+        for _ in range(2 if self._remote.is_lossy else 1):
+            self._remote.send(
+                "SET_ATTITUDE_TARGET",
+                time_boot_ms=stamp,
+                type_mask=mask,
+                q=(math.cos(heading / 2), 0.0, 0.0, math.sin(heading / 2)),
+                body_roll_rate=rates[0],
+                body_pitch_rate=rates[1],
+                body_yaw_rate=rates[2],
+                thrust=thrust,
+            )
 
     def level(self) -> None:
         """Wings level at the present heading with hover thrust: safe for as long as a stack may hold it."""
@@ -95,8 +99,6 @@ class Steering:
 
     def release(self) -> None:
         """The last command. A real aircraft then gets silence, which starts its own failsafe."""
-        if self._by_sticks and not self.verified():
-            return
         for _ in range(_LEVEL_COPIES):
             self.level()
         if self.verified() and (self._by_sticks or not self._remote.stack.known):

@@ -94,6 +94,43 @@ def test_the_hil_flag_alone_does_not_pass_for_hilkits_simulator():
     assert bench.has_said("not the PX4 or ArduPilot")
 
 
+class Simulator(StandIn):
+    """Marked as hilkit's plain vehicle is."""
+
+    def __init__(self):
+        super().__init__()
+        self.autopilot, self.flags, self.intervals = 0, 1 | 32, {"HEARTBEAT": 0.2}
+
+    def step(self, now):
+        for message in super().step(now):
+            yield message
+            if message.get_type() == "HEARTBEAT":
+                yield self.codec.named_value_int_encode(0, b"HILKIT", 1)
+
+
+@pytest.mark.parametrize("system", [None, 1])
+def test_an_aircraft_that_shares_the_simulators_ids_and_address_is_noticed(system):
+    aircraft = StandIn("ardupilot")
+    aircraft._due["HEARTBEAT"] = 0.9
+    with pytest.raises(InputError, match="both claim to be vehicle 1"):
+        Bench(Simulator(), aircraft).connect(system=system)
+    assert not aircraft.commands()
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_an_aircraft_that_joins_or_replaces_the_simulator_gets_nothing_once_heard(replaced):
+    bench, aircraft = Bench(Simulator()).connect(), StandIn("px4")
+    assert bench.fly(3).in_control
+    bench.pass_time(0.01)
+    aircraft.switch(True)
+    aircraft.muted = {"LOCAL_POSITION_NED", "ATTITUDE_QUATERNION"}
+    bench.vehicles[0]._due["HEARTBEAT"] = bench.now() + 0.2
+    bench.vehicles = [aircraft] if replaced else [*bench.vehicles, aircraft]
+    assert bench.fly(15).failed
+    bench.companion.close()
+    assert not aircraft.commands()
+
+
 def test_passthrough_is_refused_on_a_real_aircraft():
     with pytest.raises(InputError, match="passthrough is only for"):
         Bench(StandIn()).connect(commands="passthrough")
@@ -197,6 +234,31 @@ def test_px4_is_not_drawn_back_out_of_its_failsafe():
     assert not bench.fly(3).in_control and not bench.connect().fly(8).in_control
     assert vehicle.failsafe
     assert bench.hand_over().in_control
+
+
+def test_px4_is_left_in_its_failsafe_by_a_process_that_wakes_on_old_heartbeats():
+    bench, vehicle = flying("px4")
+    vehicle.muted.add("HEARTBEAT")  # as a full socket drops the newest
+    bench.pass_time(2)
+    woke = bench.now()
+    assert not bench.fly(1).in_control
+    assert vehicle.failsafe and not vehicle.commands(woke)
+
+
+def test_a_fault_in_the_keeper_releases_control():
+    bench, vehicle = flying("ardupilot")
+    bench.read = lambda: 1 / 0
+    bench.pass_time(0.1, keeper=True)
+    del bench.read
+    assert is_level_hold(vehicle.commands()[-1]) and bench.fly(1).failed
+
+
+def test_an_old_report_of_being_in_the_air_is_no_hand_over():
+    vehicle = StandIn("ardupilot")
+    bench = Bench(vehicle).connect()
+    bench.fly(1)
+    vehicle.muted.add("EXTENDED_SYS_STATE")
+    assert not bench.hand_over().in_control and not vehicle.commands()
 
 
 def test_a_switch_made_while_something_was_wrong_does_not_count_later():
@@ -391,6 +453,16 @@ def test_latency_that_grows_in_flight_releases_control():
     assert bench.has_said("Released control: the link's latency")
 
 
+def test_a_link_that_stops_carrying_commands_releases_control_for_good():
+    bench, vehicle = flying("ardupilot")
+    bench.write = lambda content, origin=None: None
+    assert not bench.fly(2.5).in_control
+    del bench.write
+    mended = bench.now()
+    assert not bench.fly(3).in_control and not vehicle.commands(mended)
+    assert bench.hand_over().in_control
+
+
 def test_unmeasured_latency_is_no_hand_over():
     vehicle = StandIn()
     vehicle.muted.add("TIMESYNC")
@@ -449,6 +521,8 @@ def test_the_hover_survives_loss_jitter_garbage_and_company(stack, seed):
     assert all(reading.in_control for reading in last), bench.said
     assert np.sqrt(np.mean([np.square(reading.observation[3:6]).sum() for reading in last])) < 0.3
     assert not other.commands()
+    arrivals = [time for time, message in vehicle.heard if message.get_type() == "SET_ATTITUDE_TARGET"][-300:]
+    assert (np.diff(arrivals) > 0.25).sum() <= 5  # far from the stack's time-out, and not by luck
 
 
 class Physics:
@@ -499,7 +573,7 @@ def test_hil_does_not_trust_a_vehicle_that_has_restarted(stack):
     reboot(bench, vehicle)
     assert "no longer known" in bench.fly(5).reason
     bench.companion.close()
-    assert all(map(is_level_hold, vehicle.commands(began))) and len(vehicle.commands(began)) <= 3
+    assert not vehicle.commands(began)
 
 
 def test_hil_lists_every_wrong_parameter():
