@@ -18,9 +18,11 @@ from hilkit.state import ACTIONS, EPISODE_STEPS, GRAVITY, PERIOD, Array
 
 _EVOLVING_SECONDS = 1.0  # what a job is taken to last on a simulated clock
 _VEHICLES = 512  # drawn from the fit to evolve on
+_WEATHER = 0.25  # gusts put the cost of a probation within about this share of its prediction
 _LEAST_GAIN = 0.02  # a swap must promise this share
 _EXCITATION = np.array([0.02, 0.02, 0.01, 0.02])  # the rudder has twice the others' effect
-_QUIET_STEPS = 30  # before exciting, since the start or a change excites too
+_COARSE_SECONDS, _COARSE_GAIN, _COARSE_LATENCY = 2.0, 0.25, 0.045  # s of data, 95% half width, s
+_QUIET_STEPS = 50  # before exciting, since the start or a change excites too
 _MOST_EXCITED_STEPS = 600  # for one fit
 _MARGIN_SUBSTEPS, _MARGIN_GAIN = 4, 0.15  # for each degree of caution
 _POLL_STEPS = 10
@@ -79,17 +81,17 @@ class ModelBased:
         yield from supervised(pilot, lambda strikes: self._keep_learning(pilot, self.caution + strikes))
 
     def _keep_learning(self, pilot: Pilot, caution: int) -> Steps[None]:
+        as_predicted = True
         while True:
-            yield from self._await_fit(pilot)
-            changes = pilot.estimator.changes
-            seconds = pilot.estimator.estimate.seconds
+            yield from self._await_fit(pilot, exacting=caution > 0 or not (as_predicted and self.incremental))
+            changes, seconds = pilot.estimator.changes, pilot.estimator.estimate.seconds
             before, swaps = pilot.active, pilot.swaps
-            if (yield from self._learn(pilot, caution)) and (
-                seconds >= _SETTLED_SECONDS or not self.incremental
-            ):
+            as_predicted = yield from self._learn(pilot, caution)
+            if as_predicted and (seconds >= _SETTLED_SECONDS or not self.incremental):
                 pilot.status, more = "learning has stopped until something changes", np.inf
             else:
-                pilot.status, more = "gathering more data", pilot.step + max(2 * seconds, 10) / PERIOD
+                wait = max(2 * seconds, _SETTLED_SECONDS - seconds if as_predicted else 10)
+                pilot.status, more = "gathering more data", pilot.step + wait / PERIOD
             if pilot.swaps > swaps and pilot.active is before:  # it was rolled back
                 caution = min(caution + 1, MOST_STRIKES)
             interventions = pilot.interventions
@@ -98,17 +100,29 @@ class ModelBased:
                 if pilot.interventions > interventions:
                     more, interventions = min(more, pilot.step + 100), pilot.interventions
 
-    def _await_fit(self, pilot: Pilot) -> Steps[None]:
+    def _await_fit(self, pilot: Pilot, exacting: bool) -> Steps[None]:
         """Wait for a valid fit, with excitation for a bounded time on the axes that need it."""
         start = pilot.step
         try:
-            while not (pilot.estimator if self.complete else pilot.wind).estimate.valid:
+            while not self._is_valid(pilot, exacting):
                 pilot.status = f"identifying the {'vehicle' if self.complete else 'wind'}"
                 allowed = self.complete and 0 <= pilot.step - start - _QUIET_STEPS < _MOST_EXCITED_STEPS
                 pilot.excite(_EXCITATION * pilot.estimator.estimate.wants_excitation * allowed)
                 yield _POLL_STEPS
         finally:
             pilot.excite(0.0)
+
+    def _is_valid(self, pilot: Pilot, exacting: bool) -> bool:
+        """A policy is evolved across the fit's uncertainty and finds its own trim, so a coarse fit serves
+        one that can be improved later. Otherwise the estimator's own, narrower test applies."""
+        estimate = pilot.estimator.estimate
+        if not exacting and estimate.seconds >= _COARSE_SECONDS:
+            model = estimate.model
+            gains = (f"{action}_gain" for action in ACTIONS)
+            doubt = max(np.ptp(model.span(gain)) / 2 / abs(getattr(model, gain)) for gain in gains)
+            if doubt <= _COARSE_GAIN and np.ptp(model.span("latency")) <= _COARSE_LATENCY:
+                return True
+        return estimate.valid if self.complete else pilot.wind.estimate.valid
 
     def _fitted(self, pilot: Pilot) -> tuple[VehicleModel, Array]:
         """The model, and vehicles drawn across its uncertainty."""
@@ -141,4 +155,4 @@ class ModelBased:
             pilot.event("candidate", f"{name} is no better than {pilot.active.name}, which flies on")
             return True
         cost = yield from bring_in(pilot, candidate)
-        return cost is not None and (cost <= candidate.cost or not self.incremental)
+        return cost is not None and (cost <= (1 + _WEATHER) * candidate.cost or not self.incremental)

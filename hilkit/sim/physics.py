@@ -94,29 +94,31 @@ def add_body_vector(start: Vector, axes: tuple[Vector, Vector, Vector], vector: 
 
 @lean
 def turned(attitude: Quaternion, rates: Vector, dt: float) -> Quaternion:
-    """The attitude times the rotation by dt rates, with series that are exact to the precision in use."""
-    half = dt / 2
-    speed2 = dot(rates, rates)
-    if is_single(speed2):
-        sine = half - half**3 / 6 * speed2
-        cosine = 1 - (half**2) / 2 * speed2
-    else:
-        angle2 = half**2 * speed2
-        sine = half * (1 - angle2 * (1 / 6 - angle2 * (1 / 120 - angle2 * (1 / 5040))))
-        cosine = 1 - angle2 * (1 / 2 - angle2 * (1 / 24 - angle2 * (1 / 720 - angle2 * (1 / 40320))))
-    a, b, c = scaled(sine, rates)
+    """The attitude times the rotation by dt rates.
+
+    In float64 the series are exact. Float32 takes their first terms, which at 1 rad/s misses the angle by
+    one part in 100,000, and leaves a stretch for `normalised` to remove.
+    """
     x, y, z, w = attitude
+    if is_single(w):
+        a, b, c = scaled(dt / 2, rates)
+        kept = attitude
+    else:
+        angle2 = (dt / 2) ** 2 * dot(rates, rates)
+        a, b, c = scaled(dt / 2 * (1 - angle2 * (1 / 6 - angle2 * (1 / 120 - angle2 * (1 / 5040)))), rates)
+        cosine = 1 - angle2 * (1 / 2 - angle2 * (1 / 24 - angle2 * (1 / 720 - angle2 * (1 / 40320))))
+        kept = (cosine * x, cosine * y, cosine * z, cosine * w)
     return (
-        x * cosine + w * a + y * c - z * b,
-        y * cosine + w * b + z * a - x * c,
-        z * cosine + w * c + x * b - y * a,
-        w * cosine - x * a - y * b - z * c,
+        kept[0] + w * a + y * c - z * b,
+        kept[1] + w * b + z * a - x * c,
+        kept[2] + w * c + x * b - y * a,
+        kept[3] - x * a - y * b - z * c,
     )
 
 
 @lean
 def normalised(attitude: Quaternion) -> Quaternion:
-    """A nearly unit quaternion with its rounding drift removed."""
+    """A quaternion of nearly unit length, brought back to it."""
     x, y, z, w = attitude
     factor = 1.5 - 0.5 * (x * x + y * y + z * z + w * w)
     return factor * x, factor * y, factor * z, factor * w

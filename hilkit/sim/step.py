@@ -54,7 +54,7 @@ class Peaks(NamedTuple):
     speed: Value
     distance: Value
     rate: Value
-    upright: Value  # the least |qw|
+    upright: Value  # the least qw, which starts at 1
 
 
 @lean
@@ -153,7 +153,7 @@ def _peak(so_far: Value, vector: Vector) -> Value:
 
 @lean
 def _least_upright(so_far: Value, body: Body) -> Value:
-    return minimum(abs(body.attitude[3]), so_far)
+    return minimum(body.attitude[3], so_far)
 
 
 @lean
@@ -190,13 +190,13 @@ def move(block: Array, traits: Traits, action: Action, gusts: tuple[Vector, Vect
             body = substep(body, push, drag, wind, SUBSTEP)
             peaks = _with_peaks(peaks, body)
     else:
+        # The edge is out of reach, and under a steady push the rates peak at one end of the step.
         push = push_of(block, load4(block, rows.SENT), gusts, lift, SUBSTEP)
         for _ in range(SUBSTEPS):
             body = substep(body, push, drag, steady, SUBSTEP)
             peaks = Peaks(_peak(peaks.speed, body.velocity), zero, zero, _least_upright(peaks.upright, body))
-        # Under a steady push the rates only rise or only fall, and the edge is out of reach.
-        peaks = _with_peaks(peaks, body)
-    return Body(body.position, body.velocity, body.rates, normalised(body.attitude)), peaks
+    body = Body(body.position, body.velocity, body.rates, normalised(body.attitude))
+    return body, _with_peaks(peaks, body)
 
 
 @lean
