@@ -15,7 +15,7 @@ from hilkit.firmware_export.source import braced, expression, fill, functions_fo
 from hilkit.mavlink.control import Response
 from hilkit.mavlink.handover import CALM
 from hilkit.mavlink.steering import MAX_REAL_RATE
-from hilkit.mavlink.vetting import clearance_on
+from hilkit.mavlink.vetting import clearance_on, objections_to
 from hilkit.policy.network import BIAS, SLOT, Activation, Network
 from hilkit.policy.nodes import live_nodes
 from hilkit.policy.policy import Policy
@@ -152,7 +152,7 @@ def _heap(script: str, network: Network) -> int:
 
 def _check_on(vehicle: VehicleModel, policy: Policy) -> None:
     """The test that the MAVLink bridge makes before it will fly a real aircraft."""
-    if objections := clearance_on(vehicle, []).objections:
+    if objections := objections_to(vehicle):
         raise InputError("; ".join(objections))
     low, high = vehicle.span("latency")
     delayed = vehicle.varying(latency=(low, min(high + _LATENCY, MAX_LATENCY)))

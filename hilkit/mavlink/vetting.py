@@ -38,6 +38,12 @@ def recorded_clearance(policies: Sequence[Policy], servo_latency: float = 0.0) -
     return Clearance(most, weakest, floor=(least - servo_latency, neediest))
 
 
+def objections_to(model: VehicleModel) -> list[str]:
+    """Why a vehicle file cannot vouch for any policy."""
+    guessed = ", ".join(name for name in model.assumed if name in _MUST_BE_MEASURED)
+    return [f"in the --vehicle file, {guessed} is assumed; fit a livelier flight"] if guessed else []
+
+
 def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clearance:
     """For a real aircraft: each policy also flies its vehicle file now, in any wind up to 5 m/s and with any
     link latency from none up."""
@@ -45,9 +51,7 @@ def clearance_on(model: VehicleModel | None, policies: Sequence[Policy]) -> Clea
     if model is None:
         objection = "there is no --vehicle file; make one from this flight's .tlog with hilkit fit"
         return Clearance(recorded.latency, recorded.weakest, (objection,))
-    objections, limits = [], [(recorded.latency, recorded.weakest)]
-    if guessed := [name for name in model.assumed if name in _MUST_BE_MEASURED]:
-        objections.append(f"in the --vehicle file, {', '.join(guessed)} is assumed; fit a livelier flight")
+    objections, limits = objections_to(model), [(recorded.latency, recorded.weakest)]
     for policy in {policy.onnx: policy for policy in policies}.values():
         latencies = (share * recorded.latency for share in _LATENCY_SHARES)
         limit = next((latency for latency in latencies if _passes(policy, model, latency)), None)
