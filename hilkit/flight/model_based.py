@@ -114,9 +114,10 @@ class ModelBased:
 
     def _is_valid(self, pilot: Pilot, exacting: bool) -> bool:
         """A policy is evolved across the fit's uncertainty and finds its own trim, so a coarse fit serves
-        one that can be improved later. Otherwise the estimator's own, narrower test applies."""
+        one that can be improved later. Otherwise, and in the upset that follows a change, the estimator's
+        own, narrower test applies."""
         estimate = pilot.estimator.estimate
-        if not exacting and estimate.seconds >= _COARSE_SECONDS:
+        if not (exacting or estimate.changes) and estimate.seconds >= _COARSE_SECONDS:
             model = estimate.model
             gains = (f"{action}_gain" for action in ACTIONS)
             doubt = max(np.ptp(model.span(gain)) / 2 / abs(getattr(model, gain)) for gain in gains)
