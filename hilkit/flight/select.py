@@ -6,8 +6,16 @@ from pathlib import Path
 
 from hilkit.errors import InputError
 from hilkit.flight.pilot import Pilot, Steps
-from hilkit.flight.supervision import mishap, retire, supervised, take_measure
-from hilkit.flight.swap import SETTLING_STEPS, TEST_VEHICLES, Candidate, bring_in, hand_to, settled_cost
+from hilkit.flight.supervision import mishap, retire, supervised
+from hilkit.flight.swap import (
+    SETTLING_STEPS,
+    TEST_VEHICLES,
+    Candidate,
+    bring_in,
+    hand_to,
+    note_prediction,
+    settled_cost,
+)
 from hilkit.policy.network import Network
 from hilkit.policy.policy import Policy, load_policy
 from hilkit.state import Array
@@ -61,9 +69,8 @@ class SelectByTrial:
     trial_steps: int = 150
 
     def __call__(self, pilot: Pilot) -> Steps[None]:
-        start = pilot.step
         predicted = yield from _predict(pilot, self.library)
-        take_measure(pilot, start)
+        note_prediction(pilot, predicted[-1])
         costs = {}
         for index, policy in enumerate(self.library):
             if predicted[index] == math.inf:

@@ -42,13 +42,6 @@ def _unsteadiness(pilot: Pilot, ticks: int) -> Array:
     return np.square(pilot.recent(ticks).observations[:, :9]).sum(axis=1)
 
 
-def take_measure(pilot: Pilot, since: int) -> None:
-    """If the first policy is flying, as it has been since a step, note how steadily."""
-    ticks = min(pilot.step - since - _START_STEPS, 2 * _WINDOW_STEPS)
-    if pilot.active.policy is pilot.setup.policy and ticks >= _START_STEPS // 2:
-        pilot.record.yardstick = _unsteadiness(pilot, ticks).mean()
-
-
 def mishap(pilot: Pilot) -> Steps[str]:
     """Return why, once a policy that was swapped in has shown itself worse than the first one."""
     flying, since, interrupted = pilot.active, pilot.step, -NEVER
@@ -62,7 +55,9 @@ def mishap(pilot: Pilot) -> Steps[str]:
         if pilot.active is not flying:
             flying, since, interrupted = pilot.active, pilot.step, -NEVER
         if flying.policy is pilot.setup.policy:
-            take_measure(pilot, since)
+            ticks = min(pilot.step - since - _START_STEPS, 2 * _WINDOW_STEPS)
+            if ticks >= _WINDOW_STEPS:  # a shorter stretch may have been a lull
+                pilot.record.yardstick = _unsteadiness(pilot, ticks).mean()
         elif pilot.interventions > interventions:
             if pilot.step - interrupted < _RELAPSE_STEPS:
                 return f"the guard keeps interrupting {flying.name}"

@@ -61,6 +61,12 @@ def noise_cost(model: VehicleModel) -> float:
     return 3 * float(np.square(sizes).sum())
 
 
+def note_prediction(pilot: Pilot, cost: float) -> None:
+    """Let the first policy's predicted cost be supervision's yardstick, until that has been measured."""
+    if pilot.active.policy is pilot.setup.policy and pilot.record.yardstick == math.inf:
+        pilot.record.yardstick = cost + noise_cost(pilot.estimator.estimate.model)
+
+
 def hand_to(pilot: Pilot, policy: Policy, kind: str = "swap", text: str = "") -> Steps[None]:
     """Let a policy settle in shadow and take over."""
     pilot.status = f"{policy.name} is settling in shadow"
@@ -76,6 +82,7 @@ def bring_in(pilot: Pilot, candidate: Candidate, named: bool = False) -> Steps[f
     or None if it was rolled back or the conditions changed.
     """
     name, old = candidate.policy.name, pilot.active.name
+    note_prediction(pilot, candidate.incumbent_cost)
     gain = f"{candidate.cost:.3g} a step where {old} has {candidate.incumbent_cost:.3g}"
     yield from hand_to(pilot, candidate.policy, text=f"{name} takes over, with a predicted cost of {gain}")
     pilot.status = f"{name} is on probation"

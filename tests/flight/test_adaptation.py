@@ -204,3 +204,14 @@ def test_the_upset_of_a_wind_step_is_not_held_against_a_learned_policy():
     ):
         kinds = [kind for _, kind, _ in result.events]
         assert "change" in kinds and "rollback" not in kinds
+
+
+def test_a_lull_before_the_first_swap_is_no_yardstick():
+    trial = Trial(draw_episodes(TEMPEST, 1, 0), Setup(ROBUST, ROBUST, ModelBased(evaluations=64)), 600)
+    for axis in "uvw":
+        trial.fleet.set(f"{axis}_gust", 0.5 * getattr(TEMPEST, f"{axis}_gust"))
+    trial.fly(70)
+    for axis in "uvw":
+        trial.fleet.set(f"{axis}_gust", getattr(TEMPEST, f"{axis}_gust"))
+    trial.fly()
+    assert steps_of(trial, "swap") and not steps_of(trial, "rollback")
